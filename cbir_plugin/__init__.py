@@ -1,0 +1,1 @@
+"""Search by appearance for an existing OpenSearch index."""

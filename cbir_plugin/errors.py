@@ -1,0 +1,77 @@
+"""Every error that the package raises on purpose."""
+
+from enum import IntEnum
+from typing import Any
+
+
+class CbirError(Exception):
+    """The base of all our errors. Its message says what arrived, what was needed and what to do."""
+
+
+class UsageError(CbirError):
+    """A request, an option or a setting is wrong."""
+
+
+class LimitError(UsageError):
+    """A request is larger than a stated limit."""
+
+
+class NotFoundError(CbirError):
+    """A document, a model or a file that was named does not exist."""
+
+
+class IndexStateError(CbirError):
+    """The index is not in a state in which the job can be done safely."""
+
+
+class CorruptDataError(CbirError):
+    """Stored descriptors, a model or stored settings cannot be read."""
+
+
+class TimeLimitError(CbirError):
+    """The time allowed for a job ran out."""
+
+
+class EngineUnavailableError(CbirError):
+    """The engine gave no reply."""
+
+
+class EngineError(CbirError):
+    """The engine replied with an error, which is kept whole so that it can be passed on."""
+
+    def __init__(self, message: str, status: int, body: Any, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.body = body
+        self.headers = headers or {}
+
+
+class Cause(IntEnum):
+    """Why a picture could not be described. The numbers are stored on documents, so they never change."""
+
+    BAD_REFERENCE = 1
+    NOT_ALLOWED = 2
+    NOT_FOUND = 3
+    ACCESS_DENIED = 4
+    UNREACHABLE = 5
+    TIMED_OUT = 6
+    HOST_ERROR = 7
+    TOO_MANY_BYTES = 8
+    TOO_MANY_PIXELS = 9
+    EMPTY = 10
+    NOT_A_PICTURE = 11
+    UNSUPPORTED = 12
+    DAMAGED = 13
+
+    @property
+    def label(self) -> str:
+        """The name that users see, such as ``not_found``."""
+        return self.name.lower()
+
+
+class PictureError(CbirError):
+    """One picture could not be read or decoded."""
+
+    def __init__(self, cause: Cause, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
