@@ -1,0 +1,151 @@
+"""Which fields are enabled, with what settings and models.
+
+Settings and models are immutable documents, named by their content, in one hidden index. The ``meta``
+of a field's ``blob`` mapping names its settings, so the mapping alone says what is live: a process
+keeps no state that a retrain or an alias swap could outdate.
+"""
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import orjson
+
+from cbir_plugin.engine.connection import Engine, Json, Params, path
+from cbir_plugin.engine.stored import ROOT, stored_name
+from cbir_plugin.errors import CorruptDataError, EngineError, NotFoundError
+from cbir_plugin.sketch import SketchModel
+
+CATALOG_INDEX = "cbir-models"
+SETTINGS_META = "cbir_settings"
+
+_VERSION = 1
+_CATALOG_DEFINITION = {
+    "settings": {"hidden": True, "number_of_shards": 1, "auto_expand_replicas": "0-2"},
+    "mappings": {"enabled": False},
+}
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class FieldSettings:
+    """How one field is described.
+
+    ``descriptors`` rank unless a query says otherwise. ``models`` are the ids of the live sketch
+    models: the first encodes new pictures, and the others still have documents.
+    """
+
+    base: str | None
+    descriptors: tuple[str, ...]
+    models: tuple[str, ...]
+
+    def to_json(self) -> Json:
+        return {"version": _VERSION, **asdict(self)}
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(orjson.dumps(self.to_json(), option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+class Enabled(NamedTuple):
+    """An enabled field of a concrete index."""
+
+    index_name: str
+    field: str
+    settings_id: str
+
+
+def enabled_fields(engine: Engine, target: str, params: Params | None = None) -> list[Enabled]:
+    """The enabled fields of the indices behind a name, alias or pattern, as they are now."""
+    reply = engine.call("GET", path(target, "_mapping", "field", stored_name("*", "blob")), params=params)
+    return sorted(
+        Enabled(index, name.removeprefix(f"{ROOT}.").removesuffix(".blob"), settings_id)
+        for index, found in reply.items()
+        for name, entry in found.get("mappings", {}).items()
+        if (settings_id := entry["mapping"].get("blob", {}).get("meta", {}).get(SETTINGS_META))
+    )
+
+
+class _Recent:
+    """A small thread-safe cache that keeps what was used last."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._values: OrderedDict[Hashable, Any] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+                return self._values[key]
+        value = make()
+        with self._lock:
+            self._values[key] = value
+            if len(self._values) > self._size:
+                self._values.popitem(last=False)
+        return value
+
+
+class Catalog:
+    """Reads and saves settings and models. Keep one for as long as its caches should last.
+
+    A model is reached only through settings, and each caller must be able to read those for itself.
+    """
+
+    def __init__(self) -> None:
+        self._settings = _Recent(4096)
+        self._models = _Recent(32)
+
+    def settings(self, engine: Engine, settings_id: str) -> FieldSettings:
+        """Raises NotFoundError or CorruptDataError."""
+        return self._settings.get((engine.caller, settings_id), lambda: _read_settings(engine, settings_id))
+
+    def model(self, engine: Engine, model_id: str) -> SketchModel:
+        """Raises NotFoundError or CorruptDataError."""
+        return self._models.get(model_id, lambda: _read_model(engine, model_id))
+
+    def save_settings(self, engine: Engine, settings: FieldSettings) -> None:
+        _save(engine, f"settings-{settings.id}", settings.to_json())
+
+    def save_model(self, engine: Engine, model: SketchModel) -> None:
+        _save(engine, f"model-{model.id}", model.to_json())
+
+
+def _read_settings(engine: Engine, settings_id: str) -> FieldSettings:
+    stored = _read(engine, f"settings-{settings_id}")
+    try:
+        settings = FieldSettings(stored["base"], tuple(stored["descriptors"]), tuple(stored["models"]))
+    except (KeyError, TypeError):
+        settings = None
+    if settings is None or settings.id != settings_id:
+        raise CorruptDataError(f"the settings {settings_id} are damaged, or were written by a later release")
+    return settings
+
+
+def _read_model(engine: Engine, model_id: str) -> SketchModel:
+    model = SketchModel.from_json(_read(engine, f"model-{model_id}"))
+    if model.id != model_id:
+        raise CorruptDataError(f"the model {model_id} is damaged")
+    return model
+
+
+def _read(engine: Engine, name: str) -> Json:
+    try:
+        return engine.call("GET", path(CATALOG_INDEX, "_doc", name))["_source"]
+    except EngineError as error:
+        if error.status != 404:
+            raise
+    raise NotFoundError(f"{name} is missing from the index {CATALOG_INDEX}")
+
+
+def _save(engine: Engine, name: str, document: Json) -> None:
+    try:
+        engine.call("PUT", path(CATALOG_INDEX), _CATALOG_DEFINITION)
+    except EngineError as error:
+        if "resource_already_exists_exception" not in str(error):
+            raise
+    engine.call("PUT", path(CATALOG_INDEX, "_doc", name), document)

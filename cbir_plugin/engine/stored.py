@@ -1,0 +1,120 @@
+"""What is stored on a document, under ``_cbir.<field>``, and how a document's references are found.
+
+=========  ======  ===============================================================================
+``blob``   binary  the described pictures (``pack_pictures``)
+``code``   binary  their codes, joined in the same order
+``cell``   long    their cells, each carrying the model's key (``cell_key``)
+``model``  long    the key of the model that made the codes and cells
+``digest`` long    the digest of all the references that were read (``field_digest``)
+=========  ======  ===============================================================================
+
+Numbers stay below 2**53, so they survive a client that parses JSON into doubles.
+"""
+
+import binascii
+import hashlib
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from cbir_plugin.errors import CorruptDataError
+
+ROOT = "_cbir"
+
+_VERSION = 1
+_HEAD = struct.Struct("<BH")
+_ENTRY = struct.Struct("<HQH")
+_CELL_BITS = 20
+
+
+class StoredPicture(NamedTuple):
+    """One described picture: its place among the field's values, its reference's digest, its descriptors."""
+
+    position: int
+    digest: int
+    blob: bytes
+
+
+def stored_name(field: str, part: str) -> str:
+    """The engine's name for one stored part, such as ``_cbir.image.blob``."""
+    return f"{ROOT}.{field}.{part}"
+
+
+def model_key(model_id: str) -> int:
+    """The 32 bits of a model's id that documents carry."""
+    return int(model_id[:8], 16)
+
+
+def cell_key(model_id: str, cell: int) -> int:
+    """A cell as it is stored: no two models share one."""
+    return model_key(model_id) << _CELL_BITS | cell
+
+
+def field_values(source: Any, field: str) -> list[Any]:
+    """The values at a dotted path, through objects, lists and dotted keys, in the document's order.
+
+    A list's object that lacks the field gives None, so a position is the one that the user sees.
+    """
+    return list(_walk(source, field))
+
+
+def _walk(value: Any, rest: str) -> Iterator[Any]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _walk(item, rest)
+    elif not rest:
+        yield value
+    else:
+        keys = [key for key in value if f"{rest}.".startswith(f"{key}.")] if isinstance(value, dict) else []
+        for key in keys:
+            yield from _walk(value[key], rest[len(key) + 1 :])
+        if not keys:
+            yield None
+
+
+def reference_digest(reference: str) -> int:
+    """52 bits that change when a reference does."""
+    digest = hashlib.sha256(reference.encode(errors="surrogatepass")).digest()
+    return int.from_bytes(digest[:7]) >> 4
+
+
+def field_digest(references: Mapping[int, str]) -> int:
+    """One digest for a field's references, given by position."""
+    return reference_digest(repr([(at, reference_digest(text)) for at, text in sorted(references.items())]))
+
+
+def pack_pictures(pictures: Sequence[StoredPicture]) -> str:
+    """The ``blob`` value: a version and a count, then each picture's position, digest, length and bytes."""
+    entries = (_ENTRY.pack(at, digest, len(blob)) + blob for at, digest, blob in pictures)
+    return to_base64([_HEAD.pack(_VERSION, len(pictures)), *entries])
+
+
+def unpack_pictures(value: Any) -> list[StoredPicture]:
+    """The pictures in a ``blob`` value, from ``_source`` or from a doc value. Raises CorruptDataError."""
+    data = from_base64(value)
+    pictures = []
+    try:
+        version, count = _HEAD.unpack_from(data)
+        end = _HEAD.size
+        for _ in range(count):
+            position, digest, size = _ENTRY.unpack_from(data, end)
+            end += _ENTRY.size + size
+            pictures.append(StoredPicture(position, digest, data[end - size : end]))
+    except struct.error:
+        raise CorruptDataError("the stored descriptors are cut short") from None
+    if version != _VERSION or end != len(data):
+        raise CorruptDataError("the stored descriptors are damaged, or were written by a later release")
+    return pictures
+
+
+def to_base64(parts: Iterable[bytes]) -> str:
+    """Bytes as the value of a binary field."""
+    return binascii.b2a_base64(b"".join(parts), newline=False).decode()
+
+
+def from_base64(value: Any) -> bytes:
+    """The bytes of a binary field. Doc values come without padding. Raises CorruptDataError."""
+    try:
+        return binascii.a2b_base64(value + "==")
+    except (TypeError, ValueError):
+        raise CorruptDataError("a stored value is not base64") from None
