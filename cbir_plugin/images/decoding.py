@@ -1,0 +1,118 @@
+"""From a file's bytes to upright sRGB pixels."""
+
+import io
+import itertools
+import re
+
+from PIL import Image
+from PIL.ImageFile import ImageFile
+
+from cbir_plugin.errors import Cause, CbirError, PictureError
+from cbir_plugin.images import colour
+from cbir_plugin.images.formats import Format, identify
+from cbir_plugin.images.geometry import Box, Crop, check_crop, shrink_factor, stored_box, upright_turn
+from cbir_plugin.images.limits import check_bytes, check_pixels
+from cbir_plugin.images.memory import budgets
+from cbir_plugin.settings import Settings
+
+_DEFAULTS = Settings()
+_BAND_PIXELS = 1 << 20
+_MOST_SCANS = 100
+_SCAN_HEADER = re.compile(rb"\xff\xda\0(?:\x08\x01|\x0a\x02|\x0c\x03|\x0e\x04)")
+
+
+def decode(
+    data: bytes, *, area: int | None = None, crop: Crop | None = None, settings: Settings = _DEFAULTS
+) -> Image.Image:
+    """The picture in ``data``: upright, flattened on white, in sRGB, cropped, in mode "RGB".
+
+    An animation gives its first frame and a document its first page. With ``area``, a large picture
+    comes at a reduced scale that keeps at least about that many pixels.
+
+    Raises ``PictureError`` for a file that cannot be used, and ``UsageError`` for a wrong crop.
+    """
+    if crop is not None:
+        check_crop(crop)
+    check_bytes(len(data), settings)
+    kind = identify(data)
+    try:
+        return _decode(kind, data, area, crop, settings)
+    except CbirError:
+        raise
+    except (MemoryError, Image.DecompressionBombError):
+        raise PictureError(
+            Cause.TOO_MANY_PIXELS, f"this {kind.name} file is too large to decode here"
+        ) from None
+    except Exception as error:  # decoders raise errors of every class on bad input
+        cause = Cause.UNSUPPORTED if re.search("cannot handle|[Uu]nsupported", str(error)) else Cause.DAMAGED
+        raise PictureError(cause, f"this {kind.name} file cannot be decoded: {error}") from None
+
+
+def thumbnail(data: bytes, *, size: int, settings: Settings = _DEFAULTS) -> bytes:
+    """A JPEG of the picture, with no metadata, whose longer side is at most ``size`` pixels."""
+    image = decode(data, area=size * size, settings=settings)
+    image.thumbnail((size, size), Image.Resampling.LANCZOS)
+    image.info = {}
+    output = io.BytesIO()
+    image.save(output, "JPEG", quality=85)
+    return output.getvalue()
+
+
+def _decode(
+    kind: Format, data: bytes, area: int | None, crop: Crop | None, settings: Settings
+) -> Image.Image:
+    image = kind.open(data)
+    check_pixels(image.size, settings)
+    pixels = image.width * image.height
+    memory = 0
+    if kind.name == "JPEG":
+        if image.info.get("progressive"):
+            _check_scans(data)
+            memory = 2 * len(image.getbands()) * pixels  # every coefficient is kept, at any scale
+        factor = shrink_factor(pixels * (crop[2] * crop[3] if crop else 1), area)
+        if factor > 1:
+            image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
+    memory += image.width * image.height * (kind.bytes_per_pixel + (0 if area else 8))
+    with budgets(settings.picture_memory)[1].hold(memory):
+        picture = _render(image, area, crop)
+        if picture is not image:
+            image.close()
+        return picture
+
+
+def _check_scans(data: bytes) -> None:
+    """Each scan of a progressive JPEG is a pass over the whole picture, however few bytes it has."""
+    if any(itertools.islice(_SCAN_HEADER.finditer(data), _MOST_SCANS, None)):
+        raise PictureError(Cause.UNSUPPORTED, f"this progressive JPEG has more than {_MOST_SCANS} scans")
+
+
+def _render(image: ImageFile, area: int | None, crop: Crop | None) -> Image.Image:
+    image.load()
+    turn = upright_turn(image)
+    box = stored_box(image.size, crop, turn)
+    # Averaging boxes aliases, so it stops at twice the size wanted and leaves the rest to a better filter.
+    factor = shrink_factor((box[2] - box[0]) * (box[3] - box[1]) / 4, area)
+    picture: Image.Image = image
+    if not colour.is_plain(image):
+        picture = _flatten(image, box, factor)
+    elif factor > 1 or crop:
+        picture = image.reduce(factor, box)
+    picture = colour.to_srgb(picture, image.info.get("icc_profile"))
+    if turn is not None:
+        picture = picture.transpose(turn)
+    picture.info = {}
+    return picture
+
+
+def _flatten(image: Image.Image, box: Box, factor: int) -> Image.Image:
+    """Flatten and reduce band by band, so that no second copy of a large picture is made."""
+    left, top, right, bottom = box
+    flatten = colour.flattener(image)
+    rows = factor * max(1, _BAND_PIXELS // ((right - left) * factor))
+    whole = None
+    for y in range(top, bottom, rows):
+        band = flatten(image.crop((left, y, right, min(y + rows, bottom)))).reduce(factor)
+        whole = whole or Image.new(band.mode, (band.width, -((top - bottom) // factor)))
+        whole.paste(band, (0, (y - top) // factor))
+    assert whole is not None
+    return whole

@@ -1,0 +1,90 @@
+"""The bound on memory for pictures in flight, shared by all threads of a process.
+
+Files and pixels have separate shares of it. A thread that holds a file may wait for pixels, but never
+the other way round, so the two cannot deadlock.
+"""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from cbir_plugin.errors import Cause, PictureError
+
+_FILE_SHARE = 0.25
+
+
+class PixelBudget:
+    """Admits decoders in turn while their pixels fit. One that can never fit runs alone."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._used = 0
+        self._turn = threading.Lock()
+        self._freed = threading.Condition()
+
+    @contextmanager
+    def hold(self, size: int) -> Iterator[None]:
+        """Count ``size`` bytes until the block ends."""
+        with self._turn, self._freed:
+            self._freed.wait_for(lambda: not self._used or self._used + size <= self._limit)
+            self._used += size
+        try:
+            yield
+        finally:
+            with self._freed:
+                self._used -= size
+                self._freed.notify()
+
+
+class FileBudget:
+    """Counts files' bytes as they arrive, so a slow host holds only what it has sent.
+
+    One file at a time may go on outside the limit. It never waits, so half-read files cannot deadlock.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._used = 0
+        self._overdrawn = False
+        self._freed = threading.Condition()
+
+    @contextmanager
+    def account(self, deadline: float) -> Iterator[Callable[[int], None]]:
+        """Give a function that counts more bytes, waiting for room. All are released when the block ends."""
+        held = 0
+        outside = False
+
+        def take(size: int) -> None:
+            nonlocal held, outside
+            if outside:
+                return
+            with self._freed:
+                if not self._freed.wait_for(
+                    lambda: self._used + size <= self._limit or not self._overdrawn,
+                    deadline - time.monotonic(),
+                ):
+                    raise PictureError(
+                        Cause.TIMED_OUT, "time ran out while other pictures filled picture_memory"
+                    )
+                if self._used + size <= self._limit:
+                    self._used += size
+                    held += size
+                else:
+                    outside = self._overdrawn = True
+
+        try:
+            yield take
+        finally:
+            with self._freed:
+                self._used -= held
+                self._overdrawn &= not outside
+                self._freed.notify_all()
+
+
+@functools.cache
+def budgets(picture_memory: int) -> tuple[FileBudget, PixelBudget]:
+    """The process's two budgets for this setting."""
+    files = int(picture_memory * _FILE_SHARE)
+    return FileBudget(files), PixelBudget(picture_memory - files)
