@@ -1,0 +1,16 @@
+"""The libraries of the ``evaluate`` extra, imported when they are first needed."""
+
+import importlib
+from types import ModuleType
+
+from cbir_plugin.errors import CbirError
+
+
+def require(module: str) -> ModuleType:
+    """Import ``module``, or say how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise CbirError(
+            f"this needs the 'evaluate' extra: pip install 'cbir-plugin[evaluate]' ({error})"
+        ) from None
