@@ -6,15 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cbir_plugin.descriptors.frame import Frame
+
+__all__ = ["Bytes", "Descriptor", "Floats", "Frame", "SketchedDescriptor"]
+
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
-
-
-@dataclass(frozen=True)
-class Frame:
-    """An upright sRGB picture at the working size. ``rgb`` is C-contiguous, shaped (height, width, 3)."""
-
-    rgb: Bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +20,8 @@ class Descriptor:
 
     ``tag`` names its section in the stored blob and never changes. ``extract`` gives ``size`` bytes.
     ``distance`` takes the query's section, shaped (size,), and the candidates', shaped (n, size), and
-    gives n finite distances, 0 for the query itself, whatever the bytes hold.
+    gives n finite distances, 0 for the query itself, whatever the bytes hold. ``typical`` is about the
+    median distance between unrelated photos, which puts all descriptors on one scale.
     """
 
     name: str
@@ -31,3 +29,17 @@ class Descriptor:
     size: int
     extract: Callable[[Frame], Bytes]
     distance: Callable[[Bytes, Bytes], Floats]
+    typical: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class SketchedDescriptor(Descriptor):
+    """A default descriptor, which is also part of the sketch.
+
+    ``features`` turns sections, shaped (n, size), into blocks of vectors that a mirror image leaves
+    unchanged; the sketch whitens each block on its own. ``turn`` gives the section of the same picture
+    turned a quarter anticlockwise.
+    """
+
+    features: Callable[[Bytes], list[Floats]]
+    turn: Callable[[Bytes], Bytes]

@@ -1,0 +1,1 @@
+"""Gaussian mixtures: how to fit them and how to compare them."""
