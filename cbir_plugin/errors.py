@@ -16,6 +16,10 @@ class LimitError(UsageError):
     """A request is larger than a stated limit."""
 
 
+class BodyTooLargeError(LimitError):
+    """A request's body is larger than the stated limit."""
+
+
 class NotFoundError(CbirError):
     """A document, a model or a file that was named does not exist."""
 

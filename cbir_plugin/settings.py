@@ -5,7 +5,7 @@ import os
 import tomllib
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any, Literal, get_origin
 
 from cbir_plugin.errors import UsageError
 
@@ -52,6 +52,9 @@ class Settings:
     batch_size: int = field(default=500, metadata=_about("Documents in a backfill batch.", gt=0, le=10_000))
     rate: float | None = field(default=None, metadata=_about("Most documents a second in a backfill.", gt=0))
     jobs: int | None = field(default=None, metadata=_about("Cores to describe on; all by default.", gt=0))
+    write_mode: Literal["keep-version", "keep-bytes", "update"] = field(
+        default="keep-version", metadata=_about("How a backfill writes: keep-version, keep-bytes or update.")
+    )
     write_budget: float = field(default=8, metadata=_about("Seconds a write may wait for pictures.", ge=0))
 
     host: str = field(default="127.0.0.1", metadata=_about("Address that the proxy listens on."))

@@ -22,7 +22,7 @@ PICTURES = (
     "max_picture_pixels",
     "picture_memory",
 )
-BACKFILL = ("batch_size", "rate", "jobs")
+BACKFILL = ("batch_size", "rate", "jobs", "write_mode")
 SEARCH = ("allow_query", "max_examples", "max_k", "max_depth", "exact_limit", "scan_budget", "search_timeout")
 LISTENER = ("host", "port", "workers", "threads", "tls_cert", "tls_key", "max_body_bytes", "write_budget")
 

@@ -4,9 +4,11 @@ import base64
 import copy
 import hashlib
 import json
+import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from types import SimpleNamespace
 from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias
 from urllib.parse import quote, unquote, urlencode
 
@@ -26,13 +28,31 @@ Client: TypeAlias = "Engine | OpenSearch"
 OWN_CALL_HEADER = "x-cbir-call"
 """Marks our own calls. The proxy refuses them: it hides the stored values that they need."""
 
+_OWN_HEADERS = {
+    "content-type": "application/json",
+    "accept": "application/json",
+    "accept-encoding": "identity",
+    OWN_CALL_HEADER: "1",
+}
 _CONNECT_SECONDS = 10
 _KEPT_CONNECTIONS = 64
+_TRACING = frozenset({"x-opaque-id", "x-request-id", "traceparent", "tracestate", "x-amzn-trace-id"})
 
 
 def path(*parts: str) -> str:
     """A URL path in which each part, such as an index name or an id, stays one segment."""
     return "/" + "/".join(quote(part, safe=",*") for part in parts if part)
+
+
+def url_params(given: Mapping[str, Any]) -> dict[str, str]:
+    """Python values as URL parameters. As in opensearch-py, ``from_`` stands for ``from``."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, list | tuple):
+            return ",".join(map(str, value))
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    return {name.removesuffix("_"): text(value) for name, value in given.items() if value is not None}
 
 
 def ndjson(lines: Iterable[Json]) -> bytes:
@@ -64,28 +84,35 @@ class Engine(ABC):
     _deadline: float | None = None
 
     def call(
-        self,
-        method: str,
-        url_path: str,
-        body: Json | bytes | None = None,
-        params: Params | None = None,
-        *,
-        exact: bool = False,
+        self, method: str, url_path: str, body: Json | bytes | None = None, params: Params | None = None
     ) -> Any:
-        """Make one request, never retried, and give its parsed reply.
+        """Make one request and give its parsed reply, in which integers beyond 64 bits may become floats.
 
-        With ``exact``, integers beyond 64 bits in the reply survive, at some cost in speed: use it
-        when users' documents are handed on. Raises EngineError, EngineUnavailableError or TimeLimitError.
+        Raises EngineError, EngineUnavailableError or TimeLimitError.
         """
-        seconds = None if self._deadline is None else self._deadline - time.monotonic()
+        reply = _parse(self.call_raw(method, url_path, body, params))
+        if isinstance(reply, str):
+            raise EngineUnavailableError("that address does not reply as OpenSearch does; check --url")
+        return reply
+
+    def call_raw(
+        self, method: str, url_path: str, body: Json | bytes | None = None, params: Params | None = None
+    ) -> bytes:
+        """The same, with the reply unparsed, for when documents' own bytes matter."""
+        payload = _encode(body) if isinstance(body, dict) else body
         try:
-            if seconds is None or seconds > 0:
-                payload = _encode(body) if isinstance(body, dict) else body
-                return self._exchange(method, url_path, payload, params or {}, seconds, exact)
+            return self._exchange(method, url_path, payload, params or {}, self.seconds_left())
         except EngineUnavailableError:
-            if self._deadline is None or time.monotonic() < self._deadline:
-                raise
-        raise TimeLimitError("the search ran past its time limit; narrow it, or raise search_timeout")
+            self.seconds_left()
+            raise
+
+    def seconds_left(self) -> float | None:
+        """The time until the deadline, if there is one. Raises TimeLimitError once it has passed."""
+        if self._deadline is None:
+            return None
+        if (seconds := self._deadline - time.monotonic()) <= 0:
+            raise TimeLimitError("the search ran past its time limit; narrow it, or raise search_timeout")
+        return seconds
 
     def until(self, deadline: float) -> Self:
         """The same access, ending at a ``time.monotonic()`` value."""
@@ -95,14 +122,19 @@ class Engine(ABC):
 
     @abstractmethod
     def _exchange(
-        self,
-        method: str,
-        url_path: str,
-        body: bytes | None,
-        params: Params,
-        seconds: float | None,
-        exact: bool,
-    ) -> Any: ...
+        self, method: str, url_path: str, body: bytes | None, params: Params, seconds: float | None
+    ) -> bytes: ...
+
+
+def _parse(data: bytes) -> Any:
+    """A reply as JSON, or as text when it is not JSON."""
+    try:
+        return orjson.loads(data) if data else None
+    except ValueError:
+        try:
+            return json.loads(data)  # orjson refuses the unpaired surrogates that documents may hold.
+        except ValueError:
+            return data.decode(errors="replace")
 
 
 class HttpEngine(Engine):
@@ -130,7 +162,8 @@ class HttpEngine(Engine):
 
     def _present(self, headers: Mapping[str, str]) -> None:
         self._headers = dict(headers)
-        self.caller = hashlib.sha256(repr((self.address, sorted(headers.items()))).encode()).digest()
+        telling = sorted(header for header in headers.items() if header[0] not in _TRACING)
+        self.caller = hashlib.sha256(repr((self.address, telling)).encode()).digest()
 
     def send(
         self,
@@ -171,59 +204,40 @@ class HttpEngine(Engine):
         )
 
     def _exchange(
-        self,
-        method: str,
-        url_path: str,
-        body: bytes | None,
-        params: Params,
-        seconds: float | None,
-        exact: bool,
-    ) -> Any:
+        self, method: str, url_path: str, body: bytes | None, params: Params, seconds: float | None
+    ) -> bytes:
         target = f"{url_path}?{urlencode(params)}" if params else url_path
-        headers = {"content-type": "application/json", "accept": "application/json", OWN_CALL_HEADER: "1"}
-        reply = self.send(method, target, body, headers, seconds)
+        reply = self.send(method, target, body, _OWN_HEADERS, seconds)
         data = self.read(reply)
-        try:
-            parsed = (json.loads(data) if exact else orjson.loads(data)) if data else None
-        except ValueError:
-            try:
-                parsed = json.loads(data)  # orjson refuses the unpaired surrogates that documents may hold.
-            except ValueError:
-                parsed = data.decode(errors="replace")
         if reply.status >= 300:
             challenge = reply.headers.get("www-authenticate")
-            raise engine_error(reply.status, parsed, {"WWW-Authenticate": challenge} if challenge else None)
-        if isinstance(parsed, str):
-            raise EngineUnavailableError(f"{self.address} does not reply as OpenSearch does; check --url")
-        return parsed
+            raise engine_error(
+                reply.status, _parse(data), {"WWW-Authenticate": challenge} if challenge else None
+            )
+        return data
 
 
 class _ClientEngine(Engine):
-    """An application's own client, with its hosts, credentials and signer."""
+    """An application's own client, with its hosts, credentials, signer and retries."""
 
     def __init__(self, client: "OpenSearch") -> None:
-        self._transport = client.transport
-        self.caller = str(id(client.transport)).encode()
+        self._transport = copy.copy(client.transport)
+        self._transport.deserializer = SimpleNamespace(loads=lambda text, _: text)  # type: ignore[assignment]
+        self.caller = secrets.token_bytes(16)
 
     def _exchange(
-        self,
-        method: str,
-        url_path: str,
-        body: bytes | None,
-        params: Params,
-        seconds: float | None,
-        exact: bool,
-    ) -> Any:
+        self, method: str, url_path: str, body: bytes | None, params: Params, seconds: float | None
+    ) -> bytes:
         from opensearchpy import ConnectionError, TransportError
 
         options: dict[str, Any] = {**params, **({"request_timeout": seconds} if seconds else {})}
-        headers = {OWN_CALL_HEADER: "1", "accept-encoding": "identity"}
         try:
-            return self._transport.perform_request(method, url_path, options, body, headers=headers)
+            text = self._transport.perform_request(method, url_path, options, body, headers=_OWN_HEADERS)
         except ConnectionError as error:
             raise EngineUnavailableError(f"no reply from OpenSearch ({error.error})") from error
         except TransportError as error:
             raise engine_error(int(error.status_code), error.info or error.error) from error
+        return text.encode(errors="surrogatepass") if isinstance(text, str) else b""
 
 
 def as_engine(client: Client) -> Engine:

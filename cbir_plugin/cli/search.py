@@ -1,0 +1,66 @@
+"""``cbir search``."""
+
+import base64
+import json
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from cbir_plugin.cli.options import ENGINE, PICTURES, SEARCH, json_option, report, with_settings
+from cbir_plugin.settings import Settings
+
+
+@click.command()
+@click.argument("index")
+@click.option("--image", "files", type=click.File("rb"), multiple=True, help="A picture file. Repeatable.")
+@click.option("--like", "ids", metavar="ID", multiple=True, help="A document's id. Repeatable.")
+@click.option(
+    "--color", "colors", metavar="HEX", multiple=True, help="A colour, such as '#1f4e9c'. Repeatable."
+)
+@click.option("--text", help="Words to look for in any field; with a picture, the search is hybrid.")
+@click.option("--field", help="The enabled field, where there are several.")
+@click.option("--size", type=click.IntRange(min=0), default=10, show_default=True, help="Hits to show.")
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Write a contact sheet here.")
+@json_option
+@with_settings(*ENGINE, *PICTURES, *SEARCH)
+def search(
+    settings: Settings,
+    index: str,
+    files: tuple[IO[bytes], ...],
+    ids: tuple[str, ...],
+    colors: tuple[str, ...],
+    text: str | None,
+    field: str | None,
+    size: int,
+    html: Path | None,
+    as_json: bool,
+) -> None:
+    """Search an index by picture, by words, or by both.
+
+    \b
+        cbir search products --image photo.jpg --text "navy shirt"
+    """
+    from cbir_plugin.engine.connection import HttpEngine
+    from cbir_plugin.search import VisualSearch
+    from cbir_plugin.search.clauses import DEFAULT_K
+
+    like = [{"image": base64.b64encode(file.read()).decode()} for file in files]
+    like += [{"_id": doc_id} for doc_id in ids] + [{"color": color} for color in colors]
+    queries: list[dict[str, Any]] = [{"multi_match": {"query": text, "lenient": True}}] if text else []
+    if like:
+        queries.append({"visual": {"like": like, "field": field, "k": max(size, DEFAULT_K)}})
+    if not queries:
+        raise click.UsageError("give at least one of --image, --like, --color and --text")
+    query = queries[0] if len(queries) == 1 else {"hybrid": {"queries": queries}}
+
+    engine = HttpEngine(settings)
+    reply = VisualSearch(engine, settings).search(index, {"size": size, "query": query})
+    hits = reply["hits"]["hits"]
+    report(reply, "\n".join(["similarity  id", *map(_row, hits)]) if hits else "No hits.", as_json=as_json)
+
+
+def _row(hit: dict[str, Any]) -> str:
+    similarity = hit.get("fields", {}).get("cbir.similarity")
+    name = hit["_id"] if hit["_id"].isprintable() else json.dumps(hit["_id"])
+    return f"{format(similarity[0], '.3f') if similarity else '-':>10}  {name}"

@@ -1,0 +1,128 @@
+"""Searches made on a caller's behalf, and the identity of the documents that they return."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from cbir_plugin.engine.catalog import Enabled, enabled_fields
+from cbir_plugin.engine.connection import Engine, Json, engine_error, ndjson, path, url_params
+from cbir_plugin.errors import NotFoundError, UsageError
+
+_INDEX_OPTIONS = ("allow_no_indices", "expand_wildcards", "ignore_unavailable")
+_SHARD_OPTIONS = ("routing", "preference", "search_type", "allow_partial_search_results")
+_MOST_INDICES = 10_000
+_MOST_NAMESAKES = 100
+_MOST_GROUPS = 16
+
+
+class DocKey(NamedTuple):
+    """What tells one document from all others: ids collide across indices, and across routings in one."""
+
+    index_name: str
+    id: str
+    routing: str = ""
+
+    @classmethod
+    def of(cls, hit: Json) -> "DocKey":
+        return cls(hit["_index"], hit["_id"], hit.get("_routing", ""))
+
+
+def keys_filter(keys: Iterable[DocKey]) -> Json:
+    """A query for exactly these documents, in few clauses however many there are."""
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for key in keys:
+        groups[key.index_name, key.routing].append(key.id)
+    exact = [_group_filter(index, routing, ids) for (index, routing), ids in groups.items()]
+    if len(exact) <= _MOST_GROUPS:
+        return any_of(exact)
+    # Functions do not count towards the engine's limit of 1,024 clauses, which the user's query shares.
+    sieve = {
+        "query": {"ids": {"values": [doc_id for ids in groups.values() for doc_id in ids]}},
+        "functions": [*({"filter": group, "weight": 1} for group in exact), {"weight": 0}],
+        "score_mode": "first",
+        "boost_mode": "replace",
+        "min_score": 0.5,
+    }
+    return {"function_score": sieve}
+
+
+def _group_filter(index: str, routing: str, ids: list[str]) -> Json:
+    required = [{"term": {"_index": index}}, {"ids": {"values": ids}}]
+    if routing:
+        return {"bool": {"filter": [*required, {"term": {"_routing": routing}}]}}
+    return {"bool": {"filter": required, "must_not": {"exists": {"field": "_routing"}}}}
+
+
+def any_of(queries: Sequence[Json]) -> Json:
+    """A query for the documents that match at least one of these."""
+    if not queries:
+        return {"match_none": {}}
+    return queries[0] if len(queries) == 1 else {"bool": {"should": list(queries)}}
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a caller's search looks at: its indices, the options that choose shards, its point in time.
+
+    Searching the same target keeps an alias's filter and document-level security in force.
+    """
+
+    engine: Engine
+    name: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    shared: Mapping[str, Any] = field(default_factory=dict)
+
+    def search(self, body: Json) -> Json:
+        return self.search_many([body])[0]
+
+    def search_many(self, bodies: Sequence[Json]) -> list[Json]:
+        """Run searches side by side. A failed shard is an error unless the caller allowed partial results."""
+        header = {"allow_partial_search_results": False} | self._chosen(_INDEX_OPTIONS + _SHARD_OPTIONS)
+        lines = [line for body in bodies for line in (header, {**self.shared, **body})]
+        replies = self.engine.call("POST", path(self.name, "_msearch"), ndjson(lines))["responses"]
+        for reply in replies:
+            if "error" in reply:
+                raise engine_error(reply["status"], reply)
+        return replies
+
+    def enabled(self) -> list[Enabled]:
+        """The enabled fields of the indices behind this target."""
+        if "pit" not in self.shared:
+            return enabled_fields(self.engine, self.name, url_params(self._chosen(_INDEX_OPTIONS)))
+        indices = {"terms": {"field": "_index", "size": _MOST_INDICES, "min_doc_count": 0}}
+        reply = self.search({"size": 0, "terminate_after": 1, "aggs": {"indices": indices}})
+        names = ",".join(bucket["key"] for bucket in reply["aggregations"]["indices"]["buckets"])
+        return enabled_fields(self.engine, names) if names else []
+
+    def document(self, doc_id: str, body: Json, routing: str | None = None) -> Json:
+        """The one hit with this id, with what ``body`` asks for. Raises NotFoundError.
+
+        It is looked for on every shard; the target's own routing only settles a tie.
+        """
+        required: list[Json] = [{"ids": {"values": [doc_id]}}]
+        if routing:
+            required.append({"term": {"_routing": routing}})
+        options = {name: value for name, value in self.options.items() if name != "routing"}
+        search = {"size": _MOST_NAMESAKES, "query": {"bool": {"filter": required}}, **body}
+        hits = Target(self.engine, self.name, options, self.shared).search(search)["hits"]["hits"]
+        if not hits:
+            raise NotFoundError(
+                f"no document with the id [{doc_id}] is searchable in [{self.name or '_all'}]"
+            )
+        routed = str(self.options.get("routing", "")).split(",")
+        hits = [hit for hit in hits if hit.get("_routing") in routed] or hits
+        if len(hits) > 1:
+            places = ", ".join(sorted({hit["_index"] for hit in hits}))
+            raise UsageError(f"several documents in [{places}] have the id [{doc_id}]; add _index or routing")
+        return hits[0]
+
+    def _chosen(self, names: Sequence[str]) -> Json:
+        return {name: self.options[name] for name in names if name in self.options}
+
+
+def read_document(
+    engine: Engine, target: str, doc_id: str, *, source: Sequence[str], routing: str | None = None
+) -> Json:
+    """One hit with some of its source. It is read by search, because GET ignores an alias's filter."""
+    return Target(engine, target).document(doc_id, {"_source": list(source)}, routing)

@@ -1,0 +1,100 @@
+"""The proxy on a production WSGI server."""
+
+import atexit
+import logging
+import os
+import shutil
+import socket
+import ssl
+import sys
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+from threadpoolctl import threadpool_limits
+
+from cbir_plugin.descriptors import warm_up
+from cbir_plugin.errors import CbirError, UsageError
+from cbir_plugin.settings import Settings
+
+_MOST_DEFAULT_WORKERS = 8
+
+
+class _Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, application: object, options: dict[str, Any]) -> None:
+        self._application, self._options = application, options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            # A control socket would need a writable home; older releases of gunicorn have none.
+            if name != "control_socket_disable" or name in self.cfg.settings:
+                self.cfg.set(name, value)
+
+    def load(self) -> object:
+        return self._application
+
+
+def serve(settings: Settings, on_ready: Callable[[str], object] = print) -> None:
+    """Serve until SIGINT or SIGTERM, then exit the process. ``on_ready`` is given the proxy's address."""
+    tls = _tls_options(settings)
+    listener = _listen(settings.host, settings.port)
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    address = f"{'https' if tls else 'http'}://{host}:{listener.getsockname()[1]}"
+    logging.basicConfig(stream=sys.stderr, format="%(asctime)s %(message)s")
+    logging.getLogger("cbir").setLevel(logging.INFO)
+
+    master, scratch = os.getpid(), tempfile.mkdtemp(prefix="cbir-metrics-")
+    atexit.register(lambda: os.getpid() == master and shutil.rmtree(scratch, ignore_errors=True))
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch  # It is read when prometheus_client is imported.
+    from cbir_plugin.proxy.app import create_app
+    from cbir_plugin.proxy.context import UNDERSCORED_HEADERS
+
+    def drop_ambiguous_headers(_: object, request: Any) -> None:
+        request.headers = [
+            (name, value)
+            for name, value in request.headers
+            if "_" not in name or name.lower() in UNDERSCORED_HEADERS
+        ]
+
+    app = create_app(settings)
+    warm_up()
+    threadpool_limits(1)
+    options = {
+        "bind": f"fd://{listener.detach()}",
+        "workers": settings.workers or min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS),
+        "worker_class": "gthread",
+        "threads": settings.threads,
+        "keepalive": 75,
+        "graceful_timeout": 10,
+        "timeout": 120,
+        "limit_request_line": 8190,
+        "header_map": "dangerous",
+        "pre_request": drop_ambiguous_headers,
+        "loglevel": "warning",
+        "control_socket_disable": True,
+        "when_ready": lambda _: on_ready(address),
+    }
+    _Server(app, options | tls).run()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise CbirError(f"cannot listen on {host}:{port} ({error.strerror}); choose another --port") from None
+
+
+def _tls_options(settings: Settings) -> dict[str, Any]:
+    if settings.tls_cert is None:
+        if settings.tls_key:
+            raise UsageError("--tls-key needs --tls-cert")
+        return {}
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.tls_cert, settings.tls_key)
+    except OSError as error:
+        raise UsageError(f"cannot serve HTTPS with {settings.tls_cert}: {error}") from None
+    return {"certfile": str(settings.tls_cert), "ssl_context": lambda _config, _default: context}

@@ -1,0 +1,113 @@
+"""What searches share in a process, and what the clauses of one search share."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cbir_plugin.engine.catalog import Catalog, Enabled, FieldSettings
+from cbir_plugin.engine.documents import Target
+from cbir_plugin.errors import CorruptDataError, LimitError, NotFoundError, UsageError
+from cbir_plugin.images import Reader
+from cbir_plugin.settings import Settings
+from cbir_plugin.sketch import SketchModel
+
+
+@dataclass(frozen=True)
+class Resources:
+    """The caches and picture readers of one process. None of them holds a caller's credentials."""
+
+    settings: Settings
+    catalog: Catalog = field(default_factory=Catalog)
+
+    @cached_property
+    def reader(self) -> Reader:
+        """Reads documents' references."""
+        return Reader(self.settings.allow, self.settings)
+
+    @cached_property
+    def query_reader(self) -> Reader:
+        """Reads addresses sent in searches."""
+        return Reader(self.settings.allow_query, self.settings)
+
+
+@dataclass(frozen=True)
+class LiveField:
+    """One enabled field across the indices of a target."""
+
+    name: str
+    indices: dict[str, FieldSettings | None]
+    models: list[SketchModel]
+    damage: str | None
+    """What is wrong, when settings or a model cannot be read."""
+
+
+@dataclass
+class Context:
+    """One search in progress."""
+
+    resources: Resources
+    target: Target
+    deadline: float
+    _examples: int = 0
+
+    @property
+    def settings(self) -> Settings:
+        return self.resources.settings
+
+    @property
+    def spare_examples(self) -> int:
+        return self.settings.max_examples - self._examples
+
+    def count_examples(self, count: int) -> None:
+        self._examples += count
+        if self._examples > self.settings.max_examples:
+            raise LimitError(f"the search has more than {self.settings.max_examples} examples (max_examples)")
+
+    def check_k(self, name: str, value: int) -> int:
+        if value > self.settings.max_k:
+            raise LimitError(f"[{name}] is {value}, and may be at most {self.settings.max_k} (max_k)")
+        return value
+
+    def check_time(self) -> None:
+        self.target.engine.seconds_left()
+
+    def check_access(self) -> None:
+        """Let the engine refuse a caller who may not search, before any picture is fetched or decoded."""
+        _ = self.shards
+
+    @cached_property
+    def shards(self) -> int:
+        return self.target.search({"size": 0, "query": {"match_none": {}}})["_shards"]["total"]
+
+    @cached_property
+    def _enabled(self) -> list[Enabled]:
+        return self.target.enabled()
+
+    def field(self, name: str | None) -> LiveField:
+        """The field that a clause names, or the only one enabled."""
+        names = sorted({entry.field for entry in self._enabled})
+        if not names:
+            target = self.target.name or "_all"
+            raise UsageError(
+                f"no index of [{target}] is enabled for visual search; run: cbir enable INDEX --field F"
+            )
+        if name is None and len(names) > 1:
+            raise UsageError(f"[visual.field] is required here; the enabled fields are: {', '.join(names)}")
+        if name is not None and name not in names:
+            raise UsageError(f"[visual.field] [{name[:100]}] is not enabled; these are: {', '.join(names)}")
+        return self._load(name or names[0])
+
+    def _load(self, name: str) -> LiveField:
+        catalog, engine = self.resources.catalog, self.target.engine
+        indices: dict[str, FieldSettings | None] = {}
+        models: dict[str, SketchModel] = {}
+        damage = None
+        for entry in self._enabled:
+            if entry.field != name:
+                continue
+            indices[entry.index_name] = None
+            try:
+                stored = indices[entry.index_name] = catalog.settings(engine, entry.settings_id)
+                models |= {model_id: catalog.model(engine, model_id) for model_id in stored.models}
+            except (NotFoundError, CorruptDataError) as error:
+                damage = f"{error}; run: cbir reindex {entry.index_name} --retrain"
+        return LiveField(name, indices, list(models.values()), damage)

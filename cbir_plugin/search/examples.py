@@ -1,0 +1,122 @@
+"""From a clause's examples to their descriptors."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from PIL import ImageColor
+
+from cbir_plugin.descriptors import Description, describe, describe_color
+from cbir_plugin.engine.connection import Json
+from cbir_plugin.engine.documents import DocKey
+from cbir_plugin.engine.stored import field_values, reference_digest, stored_name, unpack_pictures
+from cbir_plugin.errors import Cause, CorruptDataError, NotFoundError, PictureError, UsageError
+from cbir_plugin.images import Reader, check_crop, clean_reference, inline_bytes
+from cbir_plugin.search.clauses import Example
+from cbir_plugin.search.context import Context, LiveField
+
+
+class Examples:
+    """Describes the examples of one clause. ``keys`` are the documents that were among them."""
+
+    def __init__(self, context: Context, field: LiveField, descriptors: Sequence[str]) -> None:
+        self._context, self._field, self._descriptors = context, field, descriptors
+        self.keys: list[DocKey] = []
+
+    def describe(self, option: str, examples: Sequence[Example]) -> list[Description]:
+        """One description a picture. An error says which example it is about."""
+        descriptions = []
+        for at, example in enumerate(examples):
+            try:
+                descriptions += self._one(example)
+            except PictureError as error:
+                raise PictureError(error.cause, f"[visual.{option}[{at}]] {error}") from None
+            except (UsageError, NotFoundError) as error:
+                raise type(error)(f"[visual.{option}[{at}]] {error}") from None
+        return descriptions
+
+    def _one(self, example: Example) -> list[Description]:
+        if example.crop:
+            check_crop(example.crop)
+        if example.color is not None:
+            return [describe_color(_rgb(example.color))]
+        if example.doc_id is not None:
+            return self._document(example, example.doc_id)
+        self._context.check_access()
+        if example.image is not None:
+            return [self._describe(inline_bytes(example.image.strip()), example)]
+        try:
+            return [self._read(self._context.resources.query_reader, example.url or "", None, example)]
+        except PictureError as error:
+            if error.cause is not Cause.NOT_ALLOWED:
+                raise
+            raise PictureError(
+                error.cause,
+                "searches may not name this address; send the picture itself, or see --allow-query",
+            ) from None
+
+    def _document(self, example: Example, doc_id: str) -> list[Description]:
+        """Its stored descriptors where they are current; where they are not, its pictures described now."""
+        name = self._field.name
+        target = replace(self._context.target, name=example.index or self._context.target.name)
+        body = {"_source": [name], "docvalue_fields": [stored_name(name, "blob")]}
+        if example.index and "pit" in target.shared:
+            target = replace(target, shared={})
+        hit = target.document(doc_id, body, example.routing)
+        self.keys.append(DocKey.of(hit))
+
+        stored = {} if example.crop else self._stored(hit)
+        values = field_values(hit.get("_source", {}), name)
+        references = {at: text for at, value in enumerate(values) if (text := clean_reference(value))}
+        if example.picture is not None:
+            references = {at: text for at, text in references.items() if at == example.picture}
+        if not references:
+            which = "picture" if example.picture is None else f"picture {example.picture}"
+            raise UsageError(f"the document [{doc_id}] has no {which} in [{name}]")
+        # A crop is of one picture; otherwise a document stands for as many as there is room for.
+        chosen = list(references.values())[: 1 if example.crop else 1 + self._context.spare_examples]
+        self._context.count_examples(len(chosen) - 1)
+
+        settings = self._field.indices.get(hit["_index"])
+        base = settings.base if settings else None
+        descriptions, failures = [], []
+        for text in chosen:
+            try:
+                descriptions.append(
+                    stored.get(reference_digest(text))
+                    or self._read(self._context.resources.reader, text, base, example)
+                )
+            except PictureError as error:
+                failures.append(error)
+        if not descriptions:
+            raise PictureError(failures[0].cause, f"the picture of [{doc_id}] cannot be read: {failures[0]}")
+        return descriptions
+
+    def _stored(self, hit: Json) -> dict[int, Description]:
+        """The sound and complete descriptions on a hit, by their reference's digest."""
+        value = hit.get("fields", {}).get(stored_name(self._field.name, "blob"), [None])[0]
+        found = {}
+        with suppress(CorruptDataError):
+            for picture in unpack_pictures(value):
+                description = Description.unpack(picture.blob)
+                if set(self._descriptors) <= set(description.names):
+                    found[picture.digest] = description
+        return found
+
+    def _read(self, reader: Reader, reference: str, base: str | None, example: Example) -> Description:
+        with reader.open(reference, base=base, deadline=self._context.deadline) as data:
+            return self._describe(data, example)
+
+    def _describe(self, data: bytes, example: Example) -> Description:
+        self._context.check_time()
+        return describe(
+            data, descriptors=self._descriptors, crop=example.crop, settings=self._context.settings
+        )
+
+
+def _rgb(text: str) -> tuple[int, int, int]:
+    try:
+        red, green, blue = (min(255, channel) for channel in ImageColor.getrgb(text.strip())[:3])
+    except ValueError:
+        raise UsageError(f"[{text[:40]}] is no colour; write it like #1f4e9c") from None
+    return red, green, blue

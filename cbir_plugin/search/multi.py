@@ -1,0 +1,71 @@
+"""An ``_msearch`` in which some searches hold our clauses."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from cbir_plugin.engine.connection import Engine, Json, ndjson
+from cbir_plugin.errors import CbirError, EngineError, EngineUnavailableError, UsageError
+from cbir_plugin.search.clauses import as_list
+from cbir_plugin.search.context import Resources
+from cbir_plugin.search.replies import error_reply
+from cbir_plugin.search.request import Rewritten
+from cbir_plugin.search.tree import load, visual_request
+
+_INHERITED = ("routing", "search_type", "allow_no_indices", "expand_wildcards", "ignore_unavailable")
+_PLACEHOLDER = {"size": 0, "query": {"match_none": {}}}
+
+
+class RewrittenMany:
+    """``body`` is the plain ``_msearch`` to send; ``annotate`` completes its reply.
+
+    Other searches keep their bytes, and a search that fails takes only its own place in the reply.
+    """
+
+    def __init__(
+        self, resources: Resources, engine: Engine, name: str, body: bytes, params: Mapping[str, Any]
+    ) -> None:
+        deadline = time.monotonic() + resources.settings.search_timeout
+        inherited = {key: params[key] for key in _INHERITED if key in params}
+        lines = body.split(b"\n")
+        self._outcomes: dict[int, Rewritten | CbirError] = {}
+        for number, at in enumerate(range(1, len(lines), 2)):
+            try:
+                if (search := visual_request(lines[at])) is None:
+                    continue
+                header = _header(lines[at - 1])
+                target = ",".join(map(str, as_list(header.get("index", header.get("indices"))))) or name
+                outcome: Rewritten | CbirError
+                outcome = Rewritten(resources, engine, target, search, inherited | header, deadline)
+                plain = outcome.body
+            except CbirError as error:
+                if isinstance(error, EngineUnavailableError) or (
+                    isinstance(error, EngineError) and error.status == 401
+                ):
+                    raise
+                outcome, plain = error, _PLACEHOLDER
+            self._outcomes[number] = outcome
+            lines[at] = ndjson([plain]).rstrip()
+        self.body = b"\n".join(lines)
+
+    @property
+    def untouched(self) -> bool:
+        return not self._outcomes
+
+    def annotate(self, reply: Json) -> None:
+        responses = reply["responses"]
+        for number, outcome in self._outcomes.items():
+            if isinstance(outcome, CbirError):
+                responses[number] = error_reply(outcome)
+            else:
+                outcome.annotate(responses[number])
+
+
+def _header(line: bytes) -> Json:
+    try:
+        header = load(line.strip() or b"{}")
+    except (ValueError, RecursionError):
+        header = None
+    if not isinstance(header, dict):
+        raise UsageError("the line before each search of an _msearch must be a JSON object")
+    return header
