@@ -14,6 +14,7 @@ from opensearchpy import OpenSearch
 
 from cbir_plugin.local.engine import Engine
 from cbir_plugin.local.install import DEFAULT_VERSION
+from tests.support.proxy import serve
 
 hypothesis.settings.register_profile(
     "repeatable",
@@ -54,6 +55,21 @@ def engine_url(engine_version):
 def client(engine_url):
     """An opensearch-py client that speaks straight to the engine."""
     client = OpenSearch(engine_url, timeout=120, pool_maxsize=32)
+    yield client
+    client.close()
+
+
+@pytest.fixture(scope="session")
+def proxy(engine_url, tmp_path_factory):
+    """The real ``cbir serve`` in front of the engine. It may read pictures under every ``tmp_path``."""
+    with serve(engine_url, "--allow", tmp_path_factory.getbasetemp()) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def proxy_client(proxy):
+    """An opensearch-py client that speaks to the proxy."""
+    client = OpenSearch(proxy.url, timeout=120, pool_maxsize=32)
     yield client
     client.close()
 

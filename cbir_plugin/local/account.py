@@ -1,9 +1,11 @@
 """Whom the engine runs as. OpenSearch refuses root, so root runs it as ``nobody``."""
 
+import contextlib
 import os
 import pwd
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +43,19 @@ def cache_folder() -> Path:
     return own if not is_root() or engine_reaches(own) else platformdirs.site_cache_path("cbir-plugin")
 
 
-def scratch_folder() -> Path:
-    """A new temporary folder that the engine's user may enter. The caller removes it."""
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder that the engine's user may enter. It is removed even if this process is killed."""
     parent = None if engine_reaches(Path(tempfile.gettempdir())) else "/tmp"
-    folder = Path(tempfile.mkdtemp(prefix="cbir-engine-", dir=parent))
+    folder = Path(tempfile.mkdtemp(prefix="cbir-local-", dir=parent))
     folder.chmod(0o711 if is_root() else 0o700)
-    return folder
+    # A pipe that closes with no line in it means that we died, and our children need a moment to follow.
+    script = 'read _ || sleep 1; rm -rf -- "$0"'
+    janitor = subprocess.Popen(["/bin/sh", "-c", script, folder], stdin=subprocess.PIPE, process_group=0)
+    try:
+        yield folder
+    finally:
+        janitor.communicate(b"\n")
 
 
 def node_folder(data: Path) -> Path:

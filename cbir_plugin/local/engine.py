@@ -102,8 +102,7 @@ class Engine:
             raise EngineUnavailableError(f"port {self.port} is in use or not ours to take; choose another")
         installation = install(self._version, self._say)
         if self._scratch is None:
-            self._scratch = account.scratch_folder()
-            self._cleanup.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+            self._scratch = self._cleanup.enter_context(account.scratch_folder())
             self._node = self._claim(self._data or self._scratch)
         self._run = self._scratch / "run"
         self._configure(installation)

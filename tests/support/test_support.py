@@ -46,3 +46,7 @@ def test_the_relay_demands_certificates_and_passwords(engine_url):
         ):
             pool.request("GET", relay.url)
     assert [request.user for request in relay.requests] == [None, "ann"]
+
+
+def test_the_shared_proxy_stands_in_front_of_the_engine(client, proxy_client):
+    assert proxy_client.info() == client.info()
