@@ -2,12 +2,25 @@
 
 from collections.abc import Iterable
 
-from cbir_plugin.descriptors import color, dct, ltp
+from cbir_plugin.descriptors import (
+    block_mixture,
+    color,
+    color_structure,
+    dct,
+    edge_histogram,
+    ltp,
+    scalable_color,
+)
 from cbir_plugin.descriptors.base import Descriptor, SketchedDescriptor
 from cbir_plugin.errors import UsageError
 
 DEFAULTS: tuple[SketchedDescriptor, ...] = (ltp.DESCRIPTOR, dct.DESCRIPTOR, color.DESCRIPTOR)
-_OPTIONAL: tuple[Descriptor, ...] = ()
+_OPTIONAL: tuple[Descriptor, ...] = (
+    edge_histogram.DESCRIPTOR,
+    scalable_color.DESCRIPTOR,
+    color_structure.DESCRIPTOR,
+    block_mixture.DESCRIPTOR,
+)
 
 DESCRIPTORS: dict[str, Descriptor] = {descriptor.name: descriptor for descriptor in DEFAULTS + _OPTIONAL}
 DEFAULT_DESCRIPTORS: tuple[str, ...] = tuple(descriptor.name for descriptor in DEFAULTS)

@@ -2,5 +2,17 @@
 
 from cbir_plugin.evaluation.labelled import LabelledSet, Topic
 from cbir_plugin.evaluation.measures import Measures, measure
+from cbir_plugin.evaluation.offline import read_classes
+from cbir_plugin.evaluation.plot import plot_precision_recall
+from cbir_plugin.evaluation.running import Evaluation, evaluate
 
-__all__ = ["LabelledSet", "Measures", "Topic", "measure"]
+__all__ = [
+    "Evaluation",
+    "LabelledSet",
+    "Measures",
+    "Topic",
+    "evaluate",
+    "measure",
+    "plot_precision_recall",
+    "read_classes",
+]

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Positions = NDArray[np.intp]
+OUTSIDE = -1
+"""In a ranking, a picture that is not in the set."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cbir_plugin.errors import UsageError
 from cbir_plugin.evaluation.extra import require
-from cbir_plugin.evaluation.labelled import LabelledSet, Positions, Topic
+from cbir_plugin.evaluation.labelled import OUTSIDE, LabelledSet, Positions, Topic
 
 CUTOFFS = (1, 10, 20, 100)
 RECALL_LEVELS = tuple(step / 10 for step in range(11))
@@ -48,10 +48,12 @@ def measure(
     count_query: bool = False,
     cutoffs: Sequence[int] = CUTOFFS,
     beta: float = 1.0,
+    outside: int = 0,
 ) -> Measures:
     """Score one ranking a topic: positions in ``labelled.pictures``, best first, of any length.
 
-    Unless ``count_query``, a topic's examples are taken out of its ranking and of its judgements.
+    Unless ``count_query``, a topic's examples are taken out of its ranking and of its judgements. The
+    collection that was searched may hold ``outside`` more pictures than the set, which are unjudged.
     """
     trec = require("pytrec_eval")
     wanted = {"map", "gm_map", "bpref", "recip_rank", "num_rel", "num_rel_ret", "iprec_at_recall", "P.1"}
@@ -64,12 +66,14 @@ def measure(
         ranking = ranking[grades[ranking] != _LEFT_OUT]
         qrels, run = _in_trec_form(grades[ranking], grades)
         scores = trec.RelevanceEvaluator({"": qrels}, wanted).evaluate({"": run})[""]
-        scores["amp"] = _match_percentile(grades[ranking], grades)
+        scores["amp"] = _match_percentile(grades[ranking], grades, outside)
         for k in cutoffs:
             scores[f"F_{k}"] = _f_beta(scores[f"P_{k}"], scores[f"recall_{k}"], beta)
         if labelled.classes is not None:
-            votes = Counter(labelled.classes[at] for at in ranking[:3]).most_common(1)
-            scores["knn"] = bool(votes) and votes[0][0] == labelled.classes[topic.examples[0]]
+            votes = Counter(None if at == OUTSIDE else labelled.classes[at] for at in ranking[:3])
+            scores["knn"] = (
+                max(votes, key=votes.__getitem__, default=None) == labelled.classes[topic.examples[0]]
+            )
         for name, score in scores.items():
             values[name].append(score)
     if not values:
@@ -97,10 +101,12 @@ def measure(
 
 
 def _grades(topic: Topic, pictures: int, count_query: bool) -> _Grades:
-    grades = np.full(pictures, _IRRELEVANT if topic.irrelevant is None else _UNJUDGED, np.int8)
+    """A grade for each picture, then one for ``OUTSIDE``."""
+    grades = np.full(pictures + 1, _IRRELEVANT if topic.irrelevant is None else _UNJUDGED, np.int8)
     if topic.irrelevant is not None:
         grades[topic.irrelevant] = _IRRELEVANT
     grades[topic.relevant] = _RELEVANT
+    grades[OUTSIDE] = _UNJUDGED
     if not count_query:
         grades[topic.examples] = _LEFT_OUT
     return grades
@@ -122,9 +128,9 @@ def _in_trec_form(ranked: _Grades, grades: _Grades) -> tuple[dict[str, int], dic
     return dict(zip(names, listed + rest, strict=True)), dict(zip(names, scores, strict=False))
 
 
-def _match_percentile(ranked: _Grades, grades: _Grades) -> float:
+def _match_percentile(ranked: _Grades, grades: _Grades, outside: int) -> float:
     """The mean of (N - rank of the i-th relevant picture) / (N - i). One that was not retrieved gives 0."""
-    size = np.count_nonzero(grades != _LEFT_OUT)
+    size = np.count_nonzero(grades[:OUTSIDE] != _LEFT_OUT) + outside
     ranks = np.flatnonzero(ranked == _RELEVANT) + 1
     ideal = np.arange(1, len(ranks) + 1)
     percentiles = 1 - (ranks - ideal) / np.maximum(size - ideal, 1)

@@ -62,14 +62,14 @@ def test_a_search_with_no_hits_scores_zero():
     ("ranking", "right"), [([3, 1, 2], 1), ([1, 3, 4], 0), ([1, 3, 5], 1), ([5, 1, 3], 0)]
 )
 def test_three_neighbours_vote_and_the_nearest_breaks_a_tie(ranking, right):
-    labelled = LabelledSet.from_classes("012345", "aaabbc").sample(1)
+    labelled = LabelledSet.from_classes(list("012345"), list("aaabbc")).sample(1)
     assert measure(labelled, [np.array(ranking)]).knn_accuracy == right
 
 
 def test_a_picture_alone_in_its_class_is_no_topic():
-    assert measure(LabelledSet.from_classes("012", "aab"), [np.arange(3)] * 3).topics == 2
+    assert measure(LabelledSet.from_classes(list("012"), list("aab")), [np.arange(3)] * 3).topics == 2
     with pytest.raises(UsageError, match="a class needs two pictures"):
-        measure(LabelledSet.from_classes("01", "ab"), [np.arange(2)] * 2)
+        measure(LabelledSet.from_classes(list("01"), list("ab")), [np.arange(2)] * 2)
 
 
 def test_a_missing_library_names_the_extra(monkeypatch):

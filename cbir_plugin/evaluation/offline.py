@@ -1,0 +1,109 @@
+"""Ranking a folder's pictures with no engine."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbir_plugin.admin.importing_folder import list_pictures
+from cbir_plugin.descriptors import describe
+from cbir_plugin.errors import PictureError, UsageError
+from cbir_plugin.evaluation.default import DefaultRanking
+from cbir_plugin.evaluation.labelled import LabelledSet, Positions, Topic
+from cbir_plugin.evaluation.methods import Picture, parse_method
+from cbir_plugin.evaluation.methods.base import Distances
+from cbir_plugin.images.limits import check_bytes
+from cbir_plugin.settings import Settings
+
+Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
+"""Passes on a step's items, given its name and their number, and may show progress."""
+
+_TOPICS_AT_ONCE = 64
+
+
+def untracked(items: Iterable[Any], _step: str, _total: int) -> Iterable[Any]:
+    return items
+
+
+def read_classes(folder: Path | str) -> LabelledSet:
+    """A folder in which each sub-folder is a class. Pictures are named as ``cbir import`` names them."""
+    return classes_of(list_pictures(Path(folder)).pictures)
+
+
+def classes_of(pictures: Sequence[str]) -> LabelledSet:
+    """The class of ``shoes/red/1.jpg`` is its folder, ``shoes/red``."""
+    classes = [name.rpartition("/")[0] for name in pictures]
+    if len(set(classes)) < 2:
+        raise UsageError(
+            f"found {len(pictures)} pictures, in fewer than two classes; "
+            "give a folder with one sub-folder a class, or judgements with --qrels"
+        )
+    return LabelledSet.from_classes(pictures, classes)
+
+
+class Folder:
+    """A method and the features of a folder's pictures."""
+
+    def __init__(self, folder: Path, method: str, settings: Settings, track: Track = untracked) -> None:
+        self._folder, self._settings, self._track = folder, settings, track
+        self._method = DefaultRanking.parse(method) or parse_method(method)
+        self.features: list[Any] = []
+
+    @property
+    def size(self) -> int:
+        return len(self.features)
+
+    def load(self, names: Sequence[str]) -> dict[str, str]:
+        """Describe these files, and give the reason for each that cannot be used."""
+        failed = {}
+        pool = ThreadPoolExecutor(self._settings.jobs or os.cpu_count())
+        try:
+            results = self._track(pool.map(self._attempt, names), "Describing", len(names))
+            for (features, reason), name in zip(results, names, strict=True):
+                if reason:
+                    failed[name] = reason
+                else:
+                    self.features.append(features)
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return failed
+
+    def rank(self, labelled: LabelledSet, *, k: int, count_query: bool) -> Iterator[Positions]:
+        """Each topic's best ``k``. The set's pictures must be those that were loaded."""
+        if isinstance(self._method, DefaultRanking):
+            return self._method.rank(self.features, labelled.topics, k=k, count_query=count_query)
+        distances = self._method.compare(self.features)
+        return rank_by_distance(distances, labelled.topics, k=k, count_query=count_query)
+
+    def _attempt(self, name: str) -> tuple[Any, str | None]:
+        try:
+            check_bytes((self._folder / name).stat().st_size, self._settings)
+            return self._extract((self._folder / name).read_bytes()), None
+        except OSError as error:
+            return None, f"the file cannot be read: {error.strerror}"
+        except PictureError as error:
+            return None, str(error)
+
+    def _extract(self, data: bytes) -> Any:
+        if isinstance(self._method, DefaultRanking):
+            return describe(
+                data, descriptors=tuple(self._method.weights or ()), settings=self._settings
+            ).pack()
+        return self._method.extract(Picture(data, self._settings))
+
+
+def rank_by_distance(
+    distances: Distances, topics: Sequence[Topic], *, k: int, count_query: bool
+) -> Iterator[Positions]:
+    """Each topic's nearest ``k``. A picture's distance is the least over the examples (section 5.3.2)."""
+    for start in range(0, len(topics), _TOPICS_AT_ONCE):
+        group = [topic.examples for topic in topics[start : start + _TOPICS_AT_ONCE]]
+        rows = np.split(
+            distances(np.concatenate(group)), np.cumsum([len(each) for each in group[:-1]], dtype=int)
+        )
+        for examples, own in zip(group, rows, strict=True):
+            order = np.argsort(own.min(axis=0), kind="stable")
+            yield (order if count_query else order[~np.isin(order, examples)])[:k]
