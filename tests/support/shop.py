@@ -1,8 +1,8 @@
 """A small catalogue to search: eight families of ten look-alike pictures, with words and attributes."""
 
-import contextlib
 import uuid
 
+import pytest
 from opensearchpy import helpers
 
 from cbir_plugin.admin.enable import enable
@@ -49,8 +49,8 @@ def create(client, index, documents, *, shards=1, mapping=MAPPING, fields=("imag
     return index
 
 
-@contextlib.contextmanager
-def shop_index(client):
+@pytest.fixture(scope="session")
+def shop(client):
     """The whole catalogue on two shards, for tests that only read."""
     index = create(client, f"shop-{uuid.uuid4().hex[:12]}", PRODUCTS, shards=2)
     yield index
