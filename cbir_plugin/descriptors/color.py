@@ -1,23 +1,90 @@
-"""Colour: a histogram."""
+"""Colour: a Gaussian mixture of RGB (He 2010, chapter 3), and histograms of the subject and of the rim.
+
+The subject's histogram weighs each pixel by the contrast around it, so a plain background hardly counts.
+"""
 
 import numpy as np
 
-from cbir_plugin.descriptors.base import Bytes, Frame, SketchedDescriptor
+from cbir_plugin.descriptors.base import Bytes, Floats, Frame, SketchedDescriptor
 from cbir_plugin.descriptors.histograms import pack_histograms, roots, symmetric_kl
+from cbir_plugin.mixtures.emass import emass
+from cbir_plugin.mixtures.gaussian import Mixture
+from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.mixtures.ut import ut_distance
+
+_LEVELS = 5
+_BINS = _LEVELS**3
+_HISTOGRAM_BYTES = 2 * _BINS
+# Where each value of Y, Cb and Cr lies among the levels. Those of colour crowd towards grey, as photos do.
+_CHROMA = 0.5 + 0.5 * np.tanh((np.arange(256) - 128) / 25)
+_POSITIONS = (np.array([np.arange(256) / 255, _CHROMA, _CHROMA]) * (_LEVELS - 1.001)).astype(np.float32)
+
+_PARTS = 8
+_PART_BYTES = 10  # The root of the weight, the mean, and the lower triangle of the Cholesky factor.
+_ROWS, _COLUMNS = np.tril_indices(3)
+_BLUR = 100 * np.eye(3)  # Added to covariances before comparing, so that near shades count as near.
+
+
+def mixtures(sections: Bytes) -> Mixture:
+    """The mixture in a section, or a batch of them, slightly blurred."""
+    parts = sections[..., _HISTOGRAM_BYTES:].reshape(*sections.shape[:-1], _PARTS, _PART_BYTES).astype(float)
+    weights = parts[..., 0] ** 2 + 1e-3
+    factors = np.zeros((*weights.shape, 3, 3))
+    factors[..., _ROWS, _COLUMNS] = parts[..., 4:] - 128
+    covariances = factors @ factors.swapaxes(-1, -2).copy() + _BLUR
+    return Mixture(weights / weights.sum(axis=-1, keepdims=True), parts[..., 1:4], covariances)
 
 
 def _extract(frame: Frame) -> Bytes:
-    cells = frame.rgb[::3, ::3].reshape(-1, 3) // 52
-    return pack_histograms(np.bincount(cells @ np.array([25, 5, 1]), minlength=125))
+    contrast = frame.contrast[1, 0] + frame.contrast[1, 1]
+    counts = np.zeros((2, _BINS), np.float32)
+    _count_colors(frame.quarter, contrast, _POSITIONS, counts)
+
+    mixture = emass(frame.rgb[4::8, 4::8].reshape(-1, 3).astype(float), _PARTS)
+    parts = np.zeros((_PARTS, _PART_BYTES))
+    used = parts[: len(mixture.weights)]
+    used[:, 0], used[:, 1:4] = 255 * np.sqrt(mixture.weights), mixture.means
+    used[:, 4:] = np.linalg.cholesky(mixture.covariances)[:, _ROWS, _COLUMNS] + 128
+    return np.concatenate([pack_histograms(counts), np.rint(parts).clip(0, 255).astype(np.uint8).reshape(-1)])
+
+
+@kernel
+def _count_colors(planes: Bytes, contrast: Floats, positions: Floats, counts: Floats) -> None:
+    """Share each pixel among the eight bins around its colour, in both histograms."""
+    height, width = contrast.shape
+    for y in range(height):
+        for x in range(width):
+            subject = (contrast[y, x] + 0.1) / (contrast[y, x] + 15)
+            rim = (((2 * y + 1) / height - 1) ** 2 + ((2 * x + 1) / width - 1) ** 2) ** 2
+            rim /= rim + 0.3
+            a, b, c = (
+                positions[0, planes[0, y, x]],
+                positions[1, planes[1, y, x]],
+                positions[2, planes[2, y, x]],
+            )
+            first = (int(a) * _LEVELS + int(b)) * _LEVELS + int(c)
+            a, b, c = a - int(a), b - int(b), c - int(c)
+            for i in range(2):
+                for j in range(2):
+                    for k in range(2):
+                        share = (a if i else 1 - a) * (b if j else 1 - b) * (c if k else 1 - c)
+                        at = np.uint64(first + (i * _LEVELS + j) * _LEVELS + k)
+                        counts[0, at] += share * subject
+                        counts[1, at] += share * rim
+
+
+def _distance(query: Bytes, candidates: Bytes) -> Floats:
+    histograms = symmetric_kl(query[:_HISTOGRAM_BYTES], candidates[:, :_HISTOGRAM_BYTES])
+    return histograms + np.maximum(ut_distance(mixtures(query), mixtures(candidates)), 0).astype(np.float32)
 
 
 DESCRIPTOR = SketchedDescriptor(
     name="color",
     tag=3,
-    size=125,
+    size=_HISTOGRAM_BYTES + _PARTS * _PART_BYTES,
     extract=_extract,
-    distance=symmetric_kl,
-    typical=4.0,
-    features=lambda sections: [roots(sections)],
+    distance=_distance,
+    typical=8.0,
+    features=lambda sections: np.split(roots(sections[:, :_HISTOGRAM_BYTES]), 2, axis=1),
     turn=lambda section: section,
 )

@@ -60,15 +60,21 @@ def _count_softly(positions: Floats, counts: Floats) -> None:
 
 
 _AC = ZIGZAG[1:10]
-_BINS = 8
+_BINS = 6
 _TURNED: NDArray[np.intp] = np.array([_AC.tolist().index([column, row]) for row, column in _AC])
 
 
 def _extract(frame: Frame) -> Bytes:
-    sizes = np.abs(block_dct(frame.ycc, 4)[:, _AC[:, 0], _AC[:, 1]]).reshape(3 * len(_AC), -1)
+    # Colour is taken at half size, below the detail that a JPEG encoder discards.
+    return pack_histograms(np.concatenate([_histograms(frame.ycc[:1]), _histograms(frame.half[1:])]))
+
+
+def _histograms(planes: Bytes) -> Floats:
+    """For each plane and each of the first AC coefficients, its magnitudes in bins of equal ratio."""
+    sizes = np.abs(block_dct(planes, 4)[:, _AC[:, 0], _AC[:, 1]]).reshape(len(planes) * len(_AC), -1)
     counts = np.zeros((len(sizes), _BINS), np.float32)
-    _count_softly(np.log1p(sizes * np.float32(0.5)) * np.float32(1.4), counts)
-    return pack_histograms(counts)
+    _count_softly(np.log(1 + sizes / 2), counts)
+    return counts
 
 
 def _features(sections: Bytes) -> list[Floats]:

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from cbir_plugin.descriptors.filters import Pixels, halve, responses
 from cbir_plugin.mixtures.jit import kernel
 
 WORKING_AREA = 44_000
 _SIDE_STEP = 16  # Sides are multiples of this, so that blocks and halvings fit exactly.
 _MOST_ASPECT = 9.0  # Thinner pictures are stretched.
-
-Pixels = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
@@ -54,13 +53,12 @@ class Frame:
         """``ycc`` at a quarter of the width and height."""
         return halve(self.half)
 
-
-def halve(planes: Pixels) -> Pixels:
-    """The mean of each 2x2 square of ``planes``, shaped (count, height, width)."""
-    count, height, width = planes.shape
-    halved = np.empty((count, height // 2, width // 2), np.uint8)
-    _halve(planes, halved)
-    return halved
+    @cached_property
+    def contrast(self) -> NDArray[np.float32]:
+        """The ``responses`` of Y at full, half and quarter size, each on the grid of ``quarter``."""
+        return np.array(
+            [responses(self.ycc[0], 4), responses(self.half[0], 2), responses(self.quarter[0], 1)]
+        )
 
 
 @lru_cache(maxsize=256)
@@ -109,14 +107,3 @@ def _to_ycc(rgb: Pixels, planes: Pixels) -> None:
         luma[i] = np.int32(19595 * red + 38470 * green + 7471 * blue + 32768) >> 16
         blueness[i] = np.int32(32768 * blue - 11059 * red - 21709 * green + (257 << 15) - 1) >> 16
         redness[i] = np.int32(32768 * red - 27439 * green - 5329 * blue + (257 << 15) - 1) >> 16
-
-
-@kernel
-def _halve(planes: Pixels, out: Pixels) -> None:
-    for plane in range(out.shape[0]):
-        for y in range(out.shape[1]):
-            upper, lower, row = planes[plane, 2 * y], planes[plane, 2 * y + 1], out[plane, y]
-            for x in range(len(row)):
-                row[x] = (
-                    np.int32(upper[2 * x]) + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1] + 2
-                ) >> 2

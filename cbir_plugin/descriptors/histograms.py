@@ -1,7 +1,9 @@
-"""Histograms as bytes, and the KL divergence between them.
+"""Histograms as bytes, and the distances between sections.
 
 A bin is stored as the square root of its share, in which sampling noise is the same for every bin.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +32,16 @@ def symmetric_kl(query: Bytes, candidates: Bytes) -> Floats:
     distances = np.empty(len(candidates), np.float32)
     _sum_table(_DIVERGENCES, np.array(query), np.require(candidates, requirements="CW"), distances)
     return distances
+
+
+def squared_distance(features: Callable[[Bytes], list[Floats]]) -> Callable[[Bytes, Bytes], Floats]:
+    """The distance for a descriptor that is one block of plain numbers, not of shares."""
+
+    def distance(query: Bytes, candidates: Bytes) -> Floats:
+        offsets = features(candidates)[0] - features(query[None])[0]
+        return np.vecdot(offsets, offsets)
+
+    return distance
 
 
 @kernel

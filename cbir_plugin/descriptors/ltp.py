@@ -1,4 +1,4 @@
-"""Texture: histograms of local triplet patterns (He 2010, chapter 2), at several scales."""
+"""Texture: histograms of local triplet patterns (He 2010, chapter 2), at two scales."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,11 +58,11 @@ def _bins(most_changes: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 
 
 _BINS, _TURNED = _bins(3)
-_SCALES = 3
+_SCALES = 2
 
 
 def _extract(frame: Frame) -> Bytes:
-    planes = frame.ycc[0], frame.half[0], frame.quarter[0]
+    planes = frame.ycc[0], frame.half[0]
     return pack_histograms(np.array([np.bincount(_BINS, ltp_histogram(plane)) for plane in planes]))
 
 

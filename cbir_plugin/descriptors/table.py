@@ -6,15 +6,20 @@ from cbir_plugin.descriptors import (
     block_mixture,
     color,
     color_structure,
+    covariance,
     dct,
     edge_histogram,
+    edges,
+    layout,
     ltp,
     scalable_color,
 )
 from cbir_plugin.descriptors.base import Descriptor, SketchedDescriptor
 from cbir_plugin.errors import UsageError
 
-DEFAULTS: tuple[SketchedDescriptor, ...] = (ltp.DESCRIPTOR, dct.DESCRIPTOR, color.DESCRIPTOR)
+DEFAULTS: tuple[SketchedDescriptor, ...] = tuple(
+    module.DESCRIPTOR for module in (ltp, dct, color, covariance, edges, layout)
+)
 _OPTIONAL: tuple[Descriptor, ...] = (
     edge_histogram.DESCRIPTOR,
     scalable_color.DESCRIPTOR,

@@ -1,8 +1,4 @@
-"""The extended mass-constraint algorithm, EMass (He 2010, section 3.3): a mixture grown while it cools.
-
-The kernels work on the monomials 1, x_i and x_i x_j of each point, one row a monomial. A Gaussian's log
-density is linear in them and its moments are their weighted sums, so both steps are long vector loops.
-"""
+"""The extended mass-constraint algorithm, EMass (He 2010, section 3.3): a mixture grown while it cools."""
 
 from typing import NamedTuple
 
@@ -10,6 +6,7 @@ import numpy as np
 
 from cbir_plugin.mixtures.gaussian import Mixture, Reals
 from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.mixtures.steps import associate, estimate, log_density_terms, monomials_of
 
 SPLIT_OFFSET = 0.8
 """How far the halves of a split part move along its main axis, in standard deviations."""
@@ -38,12 +35,12 @@ def emass(points: Reals, parts: int, *, floor: float = 4.0, schedule: Schedule =
     ``floor`` (above 0) is added to every variance. It replaces the thesis's singularity check, which would
     discard a plain background.
     """
-    centre, monomials = _monomials(points)
+    centre, monomials = monomials_of(points)
     d = len(centre)
     state = weights, means, covariances = np.zeros(parts), np.zeros((parts, d)), np.zeros((parts, d, d))
     shares = np.ones((parts, len(points)), np.float32)
 
-    _estimate(monomials, shares[:1], floor, *state)
+    estimate(monomials, shares[:1], floor, *state)
     critical = 2 * _main_axis(covariances[0], np.empty(d))
     temperature, used = max(min(schedule.start, critical), schedule.stop), 1
     while True:
@@ -70,21 +67,12 @@ def refine(
 
     The defaults are plain EM. DAEM at beta has the temperature 1 / beta and the power beta.
     """
-    centre, monomials = _monomials(points)
+    centre, monomials = monomials_of(points)
     weights, means, covariances = state = [np.array(array, np.float64, order="C") for array in mixture]
     means -= centre
     shares = np.empty((len(weights), len(points)), np.float32)
     _settle(monomials, shares, float(temperature), float(weight_power), floor, updates, tolerance, *state)
     return Mixture(weights, means + centre, covariances)
-
-
-def _monomials(points: Reals) -> tuple[Reals, Reals]:
-    """The points' mean, and the monomials of their offsets from it, which single precision can hold."""
-    rows = np.array(points.T, np.float64, order="C")
-    centre = rows.mean(axis=1)
-    rows = (rows - centre[:, None]).astype(np.float32)
-    products = [row * rows[: i + 1] for i, row in enumerate(rows)]
-    return centre, np.concatenate([np.ones_like(rows[:1]), rows, *products])
 
 
 @kernel
@@ -102,109 +90,21 @@ def _settle(
 ) -> None:
     """Alternate Eq. 3.22 with Eq. 3.20, 3.21 and 3.23 at one temperature."""
     terms = np.empty((len(shares), len(monomials)), np.float32)
+    best, total = np.empty(shares.shape[1], np.float32), np.empty(shares.shape[1], np.float32)
+    scratch = np.empty(covariances.shape[1:])
     before = np.inf
     for _ in range(updates):
         distortion = 0.0  # At the fitted moments Eq. 3.12 is this, plus a constant.
         for k in range(len(shares)):
-            distortion += weights[k] * _log_density_terms(means[k], covariances[k], temperature, terms[k])
+            distortion += weights[k] * log_density_terms(
+                means[k], covariances[k], temperature, terms[k], scratch
+            )
             terms[k, 0] += weight_power * np.log(weights[k])
         if abs(before - distortion) < tolerance:
             break
         before = distortion
-        _associate(monomials, terms, shares)
-        _estimate(monomials, shares, floor, weights, means, covariances)
-
-
-@kernel
-def _log_density_terms(mean: Reals, covariance: Reals, temperature: float, terms: Reals) -> float:
-    """Write -d_L / T (Eq. 3.13) as a factor a monomial, and return half the log determinant."""
-    d = len(mean)
-    precision = covariance.copy()
-    half_log_determinant = 0.0
-    for p in range(d):  # Gauss-Jordan inversion, in place.
-        pivot = max(precision[p, p], 1e-12)
-        half_log_determinant += 0.5 * np.log(pivot)
-        precision[p, p] = 1.0
-        for j in range(d):
-            precision[p, j] /= pivot
-        for i in range(d):
-            if i != p:
-                factor = precision[i, p]
-                precision[i, p] = 0.0
-                for j in range(d):
-                    precision[i, j] -= factor * precision[p, j]
-    constant, at = -half_log_determinant, 1 + d
-    for i in range(d):
-        linear = 0.0
-        for j in range(d):
-            linear += precision[i, j] * mean[j]
-        constant -= 0.5 * linear * mean[i]
-        terms[1 + i] = linear / temperature
-        for j in range(i + 1):
-            terms[at] = precision[i, j] * (-0.5 if i == j else -1.0) / temperature
-            at += 1
-    terms[0] = constant / temperature
-    return half_log_determinant
-
-
-@kernel
-def _associate(monomials: Reals, terms: Reals, shares: Reals) -> None:
-    """Eq. 3.22: the share of each point that goes to each part."""
-    count = shares.shape[1]
-    best, total = np.empty(count, np.float32), np.empty(count, np.float32)
-    for i in range(count):
-        best[i], total[i] = -3e38, 0
-    for k in range(len(shares)):
-        share, constant = shares[k], terms[k, 0]
-        for i in range(count):
-            share[i] = constant
-        for m in range(1, len(monomials)):
-            term, monomial = terms[k, m], monomials[m]
-            for i in range(count):
-                share[i] += term * monomial[i]
-        for i in range(count):
-            best[i] = share[i] if share[i] > best[i] else best[i]
-    for k in range(len(shares)):
-        share = shares[k]
-        for i in range(count):
-            # exp(x) as exp(x / 64) ** 64, from a series: unlike the library's, it runs on vectors.
-            x = (share[i] - best[i]) * np.float32(1 / 64)
-            x = x if x > np.float32(-0.5) else np.float32(-0.5)
-            x = np.float32(1) + x * (np.float32(1) + x * (np.float32(1 / 2) + x * np.float32(1 / 6)))
-            for _ in range(6):
-                x *= x
-            share[i] = x
-            total[i] += x
-    for i in range(count):
-        total[i] = np.float32(1) / total[i]
-    for k in range(len(shares)):
-        share = shares[k]
-        for i in range(count):
-            share[i] *= total[i]
-
-
-@kernel
-def _estimate(
-    monomials: Reals, shares: Reals, floor: float, weights: Reals, means: Reals, covariances: Reals
-) -> None:
-    """Eq. 3.20, 3.21 and 3.23: each part's moments."""
-    count, d = shares.shape[1], means.shape[1]
-    sums = np.empty(len(monomials))
-    for k in range(len(shares)):
-        share = shares[k]
-        for m in range(len(monomials)):
-            monomial, total = monomials[m], np.float32(0)
-            for i in range(count):
-                total += share[i] * monomial[i]
-            sums[m] = total
-        weights[k] = sums[0] / count
-        at = 1 + d
-        for i in range(d):
-            means[k, i] = sums[1 + i] / sums[0]
-            for j in range(i + 1):
-                value = sums[at] / sums[0] - means[k, i] * means[k, j]
-                covariances[k, i, j] = covariances[k, j, i] = max(value, 0.0) + floor if i == j else value
-                at += 1
+        associate(monomials, terms, shares, best, total)
+        estimate(monomials, shares, floor, weights, means, covariances)
 
 
 @kernel

@@ -5,13 +5,17 @@ import numpy as np
 from cbir_plugin.mixtures.gaussian import Mixture, Reals
 
 
+def sigma_points(f: Mixture) -> Reals:
+    """Eq. 3.32 and 3.33: the 2d points of each part in turn, shaped (..., 2dK, d)."""
+    *batch, _, d = f.means.shape
+    steps = np.linalg.cholesky(d * f.covariances).swapaxes(-1, -2)
+    return (f.means[..., None, :] + np.concatenate([steps, -steps], axis=-2)).reshape(*batch, -1, d)
+
+
 def ut(f: Mixture, g: Mixture) -> Reals:
     """Eq. 3.31: the mean log density of ``g`` at the sigma points of ``f``. Either may be a batch."""
-    d = f.means.shape[-1]
-    steps = np.linalg.cholesky(d * f.covariances).swapaxes(-1, -2)
-    points = f.means[..., None, :] + np.concatenate([steps, -steps], axis=-2)
-    densities = g.log_density(points.reshape(*points.shape[:-3], -1, d))
-    return (densities * np.repeat(f.weights, 2 * d, axis=-1)).sum(-1) / (2 * d)
+    each = 2 * f.means.shape[-1]
+    return np.vecdot(g.log_density(sigma_points(f)), np.repeat(f.weights, each, axis=-1)) / each
 
 
 def ut_distance(f: Mixture, g: Mixture) -> Reals:
