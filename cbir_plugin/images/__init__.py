@@ -2,5 +2,19 @@
 
 from cbir_plugin.images.decoding import decode, thumbnail
 from cbir_plugin.images.geometry import Crop, check_crop
+from cbir_plugin.images.limits import TransientPictureError
+from cbir_plugin.images.reader import Reader
+from cbir_plugin.images.references import clean_reference, inline_bytes, is_inline, resolve_base
 
-__all__ = ["Crop", "check_crop", "decode", "thumbnail"]
+__all__ = [
+    "Crop",
+    "Reader",
+    "TransientPictureError",
+    "check_crop",
+    "clean_reference",
+    "decode",
+    "inline_bytes",
+    "is_inline",
+    "resolve_base",
+    "thumbnail",
+]

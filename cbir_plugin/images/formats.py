@@ -13,7 +13,7 @@ from cbir_plugin.errors import Cause, PictureError
 
 @dataclass(frozen=True)
 class Format:
-    """A file format: how its files begin, Pillow's class for it, and the bytes a pixel that decoding takes."""
+    """A file format: how its files begin, Pillow's class for it, and its decoder's bytes a pixel."""
 
     name: str
     signature: bytes

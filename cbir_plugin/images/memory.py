@@ -10,7 +10,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from cbir_plugin.errors import Cause, PictureError
+from cbir_plugin.errors import Cause
+from cbir_plugin.images.limits import Deadline, TransientPictureError
 
 _FILE_SHARE = 0.25
 
@@ -51,7 +52,7 @@ class FileBudget:
         self._freed = threading.Condition()
 
     @contextmanager
-    def account(self, deadline: float) -> Iterator[Callable[[int], None]]:
+    def account(self, deadline: Deadline) -> Iterator[Callable[[int], None]]:
         """Give a function that counts more bytes, waiting for room. All are released when the block ends."""
         held = 0
         outside = False
@@ -60,19 +61,17 @@ class FileBudget:
             nonlocal held, outside
             if outside:
                 return
+            start = time.monotonic()
+            patience = min(deadline.callers - start, threading.TIMEOUT_MAX)
             with self._freed:
-                if not self._freed.wait_for(
-                    lambda: self._used + size <= self._limit or not self._overdrawn,
-                    deadline - time.monotonic(),
-                ):
-                    raise PictureError(
-                        Cause.TIMED_OUT, "time ran out while other pictures filled picture_memory"
-                    )
-                if self._used + size <= self._limit:
+                if not self._freed.wait_for(lambda: self._fits(size) or not self._overdrawn, patience):
+                    raise TransientPictureError(Cause.TIMED_OUT, "other pictures filled picture_memory")
+                if self._fits(size):
                     self._used += size
                     held += size
                 else:
                     outside = self._overdrawn = True
+            deadline.own += time.monotonic() - start  # this wait is not the host's fault
 
         try:
             yield take
@@ -81,6 +80,9 @@ class FileBudget:
                 self._used -= held
                 self._overdrawn &= not outside
                 self._freed.notify_all()
+
+    def _fits(self, size: int) -> bool:
+        return self._used + size <= self._limit
 
 
 @functools.cache
