@@ -37,7 +37,7 @@ class Table:
 
 
 def read_table(file: Path, encoding: str = "utf-8") -> Table:
-    """Read a CSV file whose header has an ``image`` column. Raises UsageError, naming the cause and the line."""
+    """Read a CSV file whose header has an ``image`` column. Raises UsageError with the cause."""
     try:
         text = file.read_text(encoding=encoding).removeprefix("\ufeff")
     except UnicodeError as error:
@@ -127,5 +127,5 @@ def _type_of(name: str, cells: set[str], delimiter: str) -> str:
         return "long"
     # 1,250 may be a thousand or about one. So may 1.250, where a semicolon shows that commas mark decimals.
     point = every(_WHOLE + r"(\.[0-9]+)?") and not (delimiter == ";" and every(_GROUPED))
-    comma = every(_WHOLE + r"(,[0-9]+)?") and delimiter != "," and not every(_GROUPED)
+    comma = every(_WHOLE + r"(,[0-9]+)?") and not every(_GROUPED)
     return "double" if point or comma else "text"

@@ -17,7 +17,7 @@ _SIGNATURE_BYTES = 64
 
 @dataclass
 class Listing:
-    """A tree's pictures as sorted relative paths, what had to be skipped and why, and a count of other files."""
+    """A tree's pictures as sorted relative paths, what was skipped and why, and how many other files."""
 
     pictures: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
