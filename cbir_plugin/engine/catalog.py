@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
+from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, look_up
 from cbir_plugin.engine.connection import Engine, Json, Params, path
 from cbir_plugin.engine.stored import ROOT, stored_name
 from cbir_plugin.errors import CorruptDataError, EngineError, NotFoundError
@@ -35,12 +36,21 @@ class FieldSettings:
     """How one field is described.
 
     ``descriptors`` rank unless a query says otherwise. ``models`` are the ids of the live sketch
-    models: the first encodes new pictures, and the others still have documents.
+    models: the first encodes new pictures, and the others still have documents. ``upcoming`` replaces
+    ``descriptors`` once the documents have them. ``donor`` names indices to borrow descriptors from.
     """
 
     base: str | None
     descriptors: tuple[str, ...]
     models: tuple[str, ...]
+    upcoming: tuple[str, ...] = ()
+    donor: str | None = None
+
+    @property
+    def stored(self) -> tuple[str, ...]:
+        """The descriptors that each picture's blob should hold."""
+        wanted = look_up([*DEFAULT_DESCRIPTORS, *self.descriptors, *self.upcoming])
+        return tuple(descriptor.name for descriptor in wanted)
 
     def to_json(self) -> Json:
         return {"version": _VERSION, **asdict(self)}
@@ -60,13 +70,20 @@ class Enabled(NamedTuple):
 
 def enabled_fields(engine: Engine, target: str, params: Params | None = None) -> list[Enabled]:
     """The enabled fields of the indices behind a name, alias or pattern, as they are now."""
+    return sorted(found for fields in fields_by_index(engine, target, params).values() for found in fields)
+
+
+def fields_by_index(engine: Engine, target: str, params: Params | None = None) -> dict[str, list[Enabled]]:
+    """The same by index, with an empty list for each index that has none."""
     reply = engine.call("GET", path(target, "_mapping", "field", stored_name("*", "blob")), params=params)
-    return sorted(
-        Enabled(index, name.removeprefix(f"{ROOT}.").removesuffix(".blob"), settings_id)
+    return {
+        index: [
+            Enabled(index, name.removeprefix(f"{ROOT}.").removesuffix(".blob"), settings_id)
+            for name, entry in found.get("mappings", {}).items()
+            if (settings_id := entry["mapping"].get("blob", {}).get("meta", {}).get(SETTINGS_META))
+        ]
         for index, found in reply.items()
-        for name, entry in found.get("mappings", {}).items()
-        if (settings_id := entry["mapping"].get("blob", {}).get("meta", {}).get(SETTINGS_META))
-    )
+    }
 
 
 class _Recent:
@@ -118,7 +135,8 @@ class Catalog:
 def _read_settings(engine: Engine, settings_id: str) -> FieldSettings:
     stored = _read(engine, f"settings-{settings_id}")
     try:
-        settings = FieldSettings(stored["base"], tuple(stored["descriptors"]), tuple(stored["models"]))
+        descriptors, models, upcoming = (tuple(stored[key]) for key in ("descriptors", "models", "upcoming"))
+        settings = FieldSettings(stored["base"], descriptors, models, upcoming, stored["donor"])
     except (KeyError, TypeError):
         settings = None
     if settings is None or settings.id != settings_id:
@@ -139,13 +157,23 @@ def _read(engine: Engine, name: str) -> Json:
     except EngineError as error:
         if error.status != 404:
             raise
-    raise NotFoundError(f"{name} is missing from the index {CATALOG_INDEX}")
+    raise NotFoundError(f"{name} is missing from the index {CATALOG_INDEX}; `cbir sync` mends that")
+
+
+def create_catalog(engine: Engine) -> None:
+    """Make our index, unless it exists."""
+    try:
+        engine.call("GET", path(CATALOG_INDEX, "_mapping"))
+    except EngineError as error:
+        if error.status != 404:
+            raise
+        try:
+            engine.call("PUT", path(CATALOG_INDEX), _CATALOG_DEFINITION)
+        except EngineError as error:
+            if "resource_already_exists_exception" not in str(error):
+                raise
 
 
 def _save(engine: Engine, name: str, document: Json) -> None:
-    try:
-        engine.call("PUT", path(CATALOG_INDEX), _CATALOG_DEFINITION)
-    except EngineError as error:
-        if "resource_already_exists_exception" not in str(error):
-            raise
+    create_catalog(engine)
     engine.call("PUT", path(CATALOG_INDEX, "_doc", name), document)

@@ -1,14 +1,17 @@
 """What is stored on a document, under ``_cbir.<field>``, and how a document's references are found.
 
-=========  ======  ===============================================================================
-``blob``   binary  the described pictures (``pack_pictures``)
-``code``   binary  their codes, joined in the same order
-``cell``   long    their cells, each carrying the model's key (``cell_key``)
-``model``  long    the key of the model that made the codes and cells
-``digest`` long    the digest of all the references that were read (``field_digest``)
-=========  ======  ===============================================================================
+=============  ======  ===========================================================================
+``blob``       binary  the described pictures (``pack_pictures``)
+``code``       binary  their codes, joined in the same order
+``cell``       long    their cells, each carrying the model's key (``cell_key``)
+``reference``  long    the digests of their references, by which another index can borrow them
+``model``      long    the key of the model that made the codes and cells
+``digest``     long    the digest of all the references (``field_digest``), once each has been tried
+``failure``    long    why some pictures could not be described (``failure_key``)
+=============  ======  ===========================================================================
 
-Numbers stay below 2**53, so they survive a client that parses JSON into doubles.
+Numbers stay below 2**53, so they survive a client that parses JSON into doubles. They are also
+large, so that a number which a user searches for in all fields matches none of them.
 """
 
 import binascii
@@ -18,13 +21,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cbir_plugin.errors import CorruptDataError
+from cbir_plugin.images import clean_reference
 
 ROOT = "_cbir"
+PARTS = ("blob", "code", "cell", "reference", "model", "digest", "failure")
 
 _VERSION = 1
 _HEAD = struct.Struct("<BH")
 _ENTRY = struct.Struct("<HQH")
-_CELL_BITS = 20
+CELL_BITS = 20
+_FAILURE_MARK = 0xCB1FA11 << 20
 
 
 class StoredPicture(NamedTuple):
@@ -40,6 +46,23 @@ def stored_name(field: str, part: str) -> str:
     return f"{ROOT}.{field}.{part}"
 
 
+def is_stored_key(key: str) -> bool:
+    """Whether a top-level key of a source is ours, whole or dotted."""
+    return key == ROOT or key.startswith(f"{ROOT}.")
+
+
+def stored_value(source: Any, field: str) -> dict[str, Any]:
+    """What a source holds for one field, without the nulls that a partial update leaves."""
+    root = source.get(ROOT)
+    value = root.get(field) if isinstance(root, dict) else None
+    return {part: held for part, held in value.items() if held is not None} if isinstance(value, dict) else {}
+
+
+def failure_key(cause: int) -> int:
+    """A ``Cause`` as it is stored. Applied to a stored value, it gives the cause's number back."""
+    return cause ^ _FAILURE_MARK
+
+
 def model_key(model_id: str) -> int:
     """The 32 bits of a model's id that documents carry."""
     return int(model_id[:8], 16)
@@ -47,7 +70,7 @@ def model_key(model_id: str) -> int:
 
 def cell_key(model_id: str, cell: int) -> int:
     """A cell as it is stored: no two models share one."""
-    return model_key(model_id) << _CELL_BITS | cell
+    return model_key(model_id) << CELL_BITS | cell
 
 
 def field_values(source: Any, field: str) -> list[Any]:
@@ -56,6 +79,12 @@ def field_values(source: Any, field: str) -> list[Any]:
     A list's object that lacks the field gives None, so a position is the one that the user sees.
     """
     return list(_walk(source, field))
+
+
+def field_references(source: Any, field: str) -> dict[int, str]:
+    """A field's references by position. Empty and null values have a position and no entry."""
+    cleaned = map(clean_reference, _walk(source, field))
+    return {at: reference for at, reference in enumerate(cleaned) if reference is not None}
 
 
 def _walk(value: Any, rest: str) -> Iterator[Any]:

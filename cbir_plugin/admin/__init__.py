@@ -1,0 +1,1 @@
+"""Commands that change or inspect a whole index."""

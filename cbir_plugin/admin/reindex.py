@@ -1,0 +1,61 @@
+"""Recomputing what is stored, in place, while searches and writes go on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cbir_plugin.admin import changeover
+from cbir_plugin.admin.batches import Pass
+from cbir_plugin.admin.live_field import chosen_descriptors, live_fields
+from cbir_plugin.admin.report import OnProgress, Report
+from cbir_plugin.admin.runs import backfills, check_safe
+from cbir_plugin.admin.status import status_of
+from cbir_plugin.engine.connection import Client, as_engine
+from cbir_plugin.engine.retry import PatientEngine
+from cbir_plugin.settings import Settings
+
+_DEFAULTS = Settings()
+_RECODE = Pass("encoding", "recode", recode=True)
+_REFETCH = Pass("reading again", "refetch", recode=True, refetch=True)
+
+
+def reindex(
+    client: Client,
+    index: str,
+    *,
+    field: str | None = None,
+    retrain: bool = False,
+    refetch: bool = False,
+    descriptors: Sequence[str] | None = None,
+    dry_run: bool = False,
+    progress: OnProgress | None = None,
+    settings: Settings = _DEFAULTS,
+) -> Report:
+    """Check every document and recompute its codes, writing only those that differ. It resumes.
+
+    ``retrain`` fits a new model first, and reads no picture. ``refetch`` reads every picture again.
+    ``descriptors`` is the set that ranks; pictures are read again if it adds one.
+    """
+    ranking = None if descriptors is None else chosen_descriptors(descriptors)
+    lives = live_fields(PatientEngine(as_engine(client), settings), index, field)
+    report = Report(index, dry_run)
+    with backfills(lives, report, settings, progress) as runs:
+        for run in runs:
+            check_safe(run)
+            if refetch or changeover.with_descriptors(run.live.settings, ranking).upcoming:
+                run.batches.check_base(run.live.settings.base)
+        for run in runs:
+            live = run.live
+            changeover.mend(run)
+            wanted = changeover.with_descriptors(live.settings, ranking)
+            changeover.publish(run, replace(wanted, donor=None) if refetch else wanted)
+            if refetch:
+                changeover.catch_up(run, _REFETCH)
+            if (
+                retrain and len(live.settings.models) == 1
+            ):  # With more, an earlier retrain is finished instead.
+                changeover.retrain(run)
+            if retrain or not refetch:
+                changeover.catch_up(run, _RECODE)
+    if not dry_run:
+        report.status = status_of(index, lives)
+    return report

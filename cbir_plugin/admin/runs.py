@@ -1,0 +1,45 @@
+"""What the commands that backfill have in common."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from threadpoolctl import threadpool_limits
+
+from cbir_plugin.admin.backfill import Backfill
+from cbir_plugin.admin.live_field import LiveField
+from cbir_plugin.admin.report import OnProgress, Report
+from cbir_plugin.engine.scan import Document, ShardScan
+from cbir_plugin.images import Reader
+from cbir_plugin.ingest import Processor
+from cbir_plugin.settings import Settings
+
+_SAMPLE = 100
+
+
+@contextmanager
+def backfills(
+    lives: Sequence[LiveField],
+    report: Report,
+    settings: Settings,
+    progress: OnProgress | None,
+    also_allow: Sequence[str] = (),
+) -> Iterator[list[Backfill]]:
+    """A backfill for each field, sharing one processor and one report."""
+    processor = Processor(Reader([*settings.allow, *also_allow], settings), settings)
+    with threadpool_limits(1):  # Pictures are spread over the cores already.
+        yield [Backfill(live, processor, report, progress) for live in lives]
+
+
+def check_safe(run: Backfill) -> None:
+    """Raise IndexStateError, before anything is changed, if writing to the index could do harm."""
+    live = run.live
+    live.index.check_writable()
+    sample: list[Document] = []
+    if live.index.final_pipeline:
+        scan = ShardScan(live.engine, live.index, _SAMPLE)
+        for shard in live.index.shards(live.engine):
+            done = -1
+            while done < shard.newest and len(sample) < _SAMPLE:
+                documents, done = scan.page(shard.number, done, shard.newest)
+                sample += documents
+    run.batches.writer.check(sample)

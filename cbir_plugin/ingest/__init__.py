@@ -1,0 +1,5 @@
+"""A document in, a described document out."""
+
+from cbir_plugin.ingest.processor import Processor
+
+__all__ = ["Processor"]

@@ -1,0 +1,37 @@
+"""Borrowing descriptors from the index that ``enable --from`` named."""
+
+from collections.abc import Sequence
+
+from cbir_plugin.engine.connection import Engine, path
+from cbir_plugin.engine.stored import StoredPicture, stored_name
+from cbir_plugin.ingest.state import Stored
+from cbir_plugin.ingest.work import Work
+
+_AT_ONCE = 500
+_LENIENT = {"ignore_unavailable": "true", "allow_no_indices": "true", "search_pipeline": "_none"}
+
+
+def borrow(engine: Engine, donor: str, field: str, works: Sequence[Work]) -> None:
+    """Fill in each missing picture that any document of the donor has under the same reference."""
+    wanted = {digest for work in works for digest in work.wanted_digests}
+    found: dict[int, StoredPicture] = {}
+    blob, reference = stored_name(field, "blob"), stored_name(field, "reference")
+    while wanted:
+        asked = sorted(wanted)[:_AT_ONCE]
+        body = {
+            "query": {"bool": {"filter": {"terms": {reference: asked}}}},
+            "size": len(asked),
+            "stored_fields": "_none_",
+            "docvalue_fields": [blob, reference],
+        }
+        hits = engine.call("POST", path(donor, "_search"), body, _LENIENT)["hits"]["hits"]
+        before = len(wanted)
+        for fields in (hit.get("fields", {}) for hit in hits):
+            wanted.difference_update(fields.get(reference, ()))
+            for value in fields.get(blob, ()):
+                found |= {picture.digest: picture for picture in Stored.of({"blob": value}).pictures}
+        # A full page may be documents that share one picture, which hide the others.
+        if len(hits) < len(asked) or len(wanted) == before:
+            wanted.difference_update(asked)
+    for work in works:
+        work.take([found[digest] for digest in work.wanted_digests if digest in found])

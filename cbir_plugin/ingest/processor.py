@@ -1,0 +1,113 @@
+"""Reading and describing many pictures at once."""
+
+import concurrent.futures
+import os
+import re
+import threading
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, Self
+
+from cbir_plugin.descriptors import describe
+from cbir_plugin.engine.catalog import FieldSettings
+from cbir_plugin.errors import Cause, PictureError
+from cbir_plugin.images import Reader, is_inline
+from cbir_plugin.ingest.work import Work
+from cbir_plugin.settings import Settings
+
+_HOST = re.compile(r"(?:https?:)?//([^/?#]*)", re.IGNORECASE)
+_HOST_LANES = 7
+_SPARE_LOCAL_THREADS = 2
+
+
+class Processor:
+    """Describes pictures from where ``reader`` allows. Keep one for each process; it is thread-safe."""
+
+    def __init__(self, reader: Reader, settings: Settings) -> None:
+        self.reader = reader
+        self.settings = settings
+        self.jobs = settings.jobs or _usable_cores()
+        self._cores = threading.Semaphore(self.jobs)
+
+    def blob(
+        self, reference: str, field: FieldSettings, deadline: float | None
+    ) -> bytes | PictureError | None:
+        """One picture's packed descriptors, or why it has none; None if the deadline came first."""
+        try:
+            with self.reader.open(reference, base=field.base, deadline=deadline) as data, self._cores:
+                if _is_past(deadline):
+                    return None
+                return describe(data, descriptors=field.stored, settings=self.settings).pack()
+        except PictureError as error:
+            if error.cause == Cause.TIMED_OUT and _is_past(deadline):
+                return None
+            return PictureError(error.cause, str(error))  # Its traceback would keep the file in memory.
+
+
+class Started(NamedTuple):
+    """A picture that is being read for a position of a work."""
+
+    work: Work
+    position: int
+    future: Future[bytes | PictureError | None]
+
+
+class Session:
+    """The threads of one backfill or one write request, which last for a ``with`` block.
+
+    Each host has its own queue, so that one which hangs holds up only its own pictures.
+    """
+
+    def __init__(self, processor: Processor, deadline: float | None = None) -> None:
+        self._processor = processor
+        self._deadline = deadline
+        self._hosts: dict[str, int] = {}
+        self._lanes: dict[int | None, ThreadPoolExecutor] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for lane in self._lanes.values():
+            lane.shutdown(wait=False, cancel_futures=True)
+
+    def start(self, works: Iterable[Work], field: FieldSettings) -> list[Started]:
+        """Begin to read what the works miss, each distinct reference once."""
+        futures: dict[str, Future[bytes | PictureError | None]] = {}
+        started = []
+        for work in works:
+            for at, reference in work.missing.items():
+                if reference not in futures:
+                    lane = self._lane(reference, field.base)
+                    futures[reference] = lane.submit(self._processor.blob, reference, field, self._deadline)
+                started.append(Started(work, at, futures[reference]))
+        return started
+
+    def finish(self, started: list[Started]) -> None:
+        """Wait for these pictures, until the deadline at most, and settle those that came."""
+        seconds = None if self._deadline is None else max(0, self._deadline - time.monotonic())
+        done, _ = concurrent.futures.wait({each.future for each in started}, seconds)
+        for work, at, future in started:
+            if future in done and (outcome := future.result()) is not None:
+                work.settle(at, outcome)
+
+    def _lane(self, reference: str, base: str | None) -> ThreadPoolExecutor:
+        host = _HOST.match(reference) or (base and not is_inline(reference) and _HOST.match(base))
+        key = None
+        if host:
+            key = self._hosts.get(host[1], hash(host[1]) % _HOST_LANES)
+            if len(self._hosts) < _HOST_LANES:
+                key = self._hosts.setdefault(host[1], len(self._hosts))
+        if key not in self._lanes:
+            spare = self._processor.settings.fetch_per_host if host else _SPARE_LOCAL_THREADS
+            self._lanes[key] = ThreadPoolExecutor(self._processor.jobs + spare, "cbir-picture")
+        return self._lanes[key]
+
+
+def _is_past(deadline: float | None) -> bool:
+    return deadline is not None and time.monotonic() >= deadline
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
