@@ -6,7 +6,8 @@ import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cbir_plugin.admin.importing_csv import IMAGE, Row, Table, read_table, typed
+from cbir_plugin.admin.importing_columns import TEXT, Column, column_of
+from cbir_plugin.admin.importing_csv import IMAGE, Row, Table, read_table
 from cbir_plugin.admin.importing_folder import list_pictures, title_of
 from cbir_plugin.engine.connection import Client, Engine, Json, as_engine, engine_error, ndjson, path
 from cbir_plugin.engine.indices import read_indices
@@ -35,6 +36,7 @@ class ImportReport:
     bytes: int = 0
     other_files: int = 0
     columns: dict[str, str] = field(default_factory=dict)
+    kept_as_text: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     rows_without_file: dict[int, str] = field(default_factory=dict)
     pictures_without_row: int = 0
@@ -59,7 +61,7 @@ def import_folder(
     if not index or index.startswith("_") or set(index) & set("*,"):
         raise UsageError(f"{index!r} is not the name of one index")
     engine, folder = PatientEngine(as_engine(client), settings), Path(folder)
-    table = read_table(Path(metadata), encoding) if metadata else Table([], {})
+    table = read_table(Path(metadata), encoding) if metadata else Table([], [], ",")
     listing = list_pictures(folder)
     names = listing.pictures
     if not names:
@@ -71,13 +73,15 @@ def import_folder(
     rows = _match_rows(table, folder, names, report) if metadata else {}
 
     mapped = _existing_types(engine, index)
-    report.columns = _column_types(table, mapped or {}, index)
+    columns = _columns(table, rows, mapped or {}, index)
+    report.columns = {name: column.type for name, column in columns.items()}
+    report.kept_as_text = {name: column.doubt for name, column in columns.items() if column.doubt}
     if not dry_run:
         _map(engine, index, report.columns, mapped)
     for start in range(0, len(names), settings.batch_size):
         batch = names[start : start + settings.batch_size]
         stored = _stored(engine, index, batch) if mapped is not None else {}
-        changes = {name: _change(name, rows.get(name), report.columns, stored.get(name)) for name in batch}
+        changes = {name: _change(name, rows.get(name), columns, stored.get(name)) for name in batch}
         _write(engine, changes, stored, report)
     if not dry_run:
         engine.call("POST", path(index, "_refresh"))
@@ -127,18 +131,22 @@ def _existing_types(engine: Engine, index: str) -> dict[str, str] | None:
     return {name: entry.get("type", "object") for name, entry in fields.items()}
 
 
-def _column_types(table: Table, mapped: dict[str, str], index: str) -> dict[str, str]:
-    """The type in which each column is sent: a field that exists keeps its own."""
-    types = {}
-    for name, kind in table.types.items():
-        existing = mapped.get(name, kind)
-        if existing in _FITS and kind not in _FITS[existing]:
+def _columns(table: Table, rows: dict[str, Row], mapped: dict[str, str], index: str) -> dict[str, Column]:
+    """How each column is sent. Only pictures' rows count, so a row of totals or units changes no type."""
+    columns = {}
+    for name in table.names:
+        cells = [row.cells[name] for row in rows.values() if name in row.cells]
+        existing = mapped.get(name)
+        if not cells and not existing:
+            continue
+        is_text = name == "title" or existing in ("text", "keyword")
+        columns[name] = column = TEXT if is_text else column_of(cells, table.delimiter)
+        if existing in _FITS and column.type not in _FITS[existing]:
             raise IndexStateError(
-                f"{index} keeps {name!r} as {existing}, but the CSV now has {kind} values in that column; "
-                "correct them, or import into a new index"
+                f"{index} keeps {name!r} as {existing}, but that column of the CSV is now {column.type}; "
+                "correct it, or import into a new index"
             )
-        types[name] = "text" if existing in ("text", "keyword") else kind
-    return types
+    return columns
 
 
 def _map(engine: Engine, index: str, columns: dict[str, str], mapped: dict[str, str] | None) -> None:
@@ -159,14 +167,13 @@ def _stored(engine: Engine, index: str, names: list[str]) -> dict[str, Json]:
     return {document["_id"]: document["_source"] for document in documents if document["found"]}
 
 
-def _change(name: str, row: Row | None, columns: dict[str, str], stored: Json | None) -> Json:
+def _change(name: str, row: Row | None, columns: dict[str, Column], stored: Json | None) -> Json:
     """The fields to write: all of a new document, or what the CSV now says differently."""
-    wanted: Json = {IMAGE: name}
-    if row or stored is None:
-        defaults = {"title": title_of(name)}
-        wanted |= defaults if stored is None else {column: defaults.get(column) for column in columns}
+    plain: Json = {IMAGE: name, "title": title_of(name)}
+    wanted = plain if stored is None else {}
     if row:
-        wanted |= {column: typed(cell, columns[column]) for column, cell in row.cells.items()}
+        wanted |= {column: plain.get(column) for column in columns}  # An empty cell clears its field.
+        wanted |= {column: columns[column].read(cell) for column, cell in row.cells.items()}
     return {key: value for key, value in wanted.items() if (stored or {}).get(key) != value}
 
 

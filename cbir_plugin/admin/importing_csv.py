@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +13,6 @@ IMAGE = "image"
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20
-# At most 15 digits, which a double holds exactly. A leading zero or a plus sign marks a code, not a number.
-_WHOLE = r"-?(0|[1-9][0-9]{0,14})"
-_GROUPED = r"-?[1-9][0-9]{0,2}([.,][0-9]{3})?|0"
 
 
 @dataclass(frozen=True)
@@ -30,10 +26,11 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """The rows, and the type of each column but ``image``: ``long``, ``double`` or ``text``."""
+    """The rows, and the names of the columns other than ``image``."""
 
     rows: list[Row]
-    types: dict[str, str]
+    names: list[str]
+    delimiter: str
 
 
 def read_table(file: Path, encoding: str = "utf-8") -> Table:
@@ -53,13 +50,6 @@ def read_table(file: Path, encoding: str = "utf-8") -> Table:
         raise UsageError(f"{file}: {error}") from None
 
 
-def typed(cell: str, kind: str) -> str | int | float:
-    """A cell's value in a column of the given type."""
-    if kind == "text":
-        return cell
-    return int(cell) if kind == "long" else float(cell.replace(",", "."))
-
-
 def _parse(text: str) -> Table:
     above, delimiter = _find_header(text)
     records = _records(text, above, delimiter)
@@ -77,8 +67,7 @@ def _parse(text: str) -> Table:
                 named[name] = cell
         if named:
             rows.append(Row(line, named.pop(IMAGE, ""), named))
-    columns = {name: {row.cells[name] for row in rows if name in row.cells} for name in names}
-    return Table(rows, {name: _type_of(name, cells, delimiter) for name, cells in columns.items() if cells})
+    return Table(rows, [name for name in names if name not in ("", IMAGE)], delimiter)
 
 
 def _find_header(text: str) -> tuple[int, str]:
@@ -115,17 +104,3 @@ def _column_names(header: list[str]) -> list[str]:
             raise ValueError(f"two columns are named {name!r}; rename one")
         seen.add(name)
     return names
-
-
-def _type_of(name: str, cells: set[str], delimiter: str) -> str:
-    def every(pattern: str) -> bool:
-        return all(map(re.compile(pattern).fullmatch, cells))
-
-    if name == "title":
-        return "text"
-    if every(_WHOLE):
-        return "long"
-    # 1,250 may be a thousand or about one. So may 1.250, where a semicolon shows that commas mark decimals.
-    point = every(_WHOLE + r"(\.[0-9]+)?") and not (delimiter == ";" and every(_GROUPED))
-    comma = every(_WHOLE + r"(,[0-9]+)?") and not every(_GROUPED)
-    return "double" if point or comma else "text"

@@ -75,6 +75,7 @@ def _summary(outcome: "ImportReport") -> str:
         "Rows with no picture": [
             f"line {line}: {cell!r}" for line, cell in outcome.rows_without_file.items()
         ],
+        "Columns kept as text": [f"{name!r}: {cause}" for name, cause in outcome.kept_as_text.items()],
         "Skipped": [f"{name!r}: {cause}" for name, cause in outcome.skipped.items()],
     }
     for heading, items in lists.items():

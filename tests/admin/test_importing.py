@@ -50,14 +50,14 @@ def test_a_folder_becomes_a_plain_text_index(client, index_name, folder):
 def test_columns_are_added_however_the_path_is_spelled(client, index_name, folder, table):
     metadata = table(
         "image,title,price,sku,made",
-        ".\\shoes\\red_boot.jpg,Red leather boot,19.5,007,2024-01-02",
+        ".\\shoes\\red_boot.jpg,1984,19.5,007,2024-01-02",
         f"{folder}/hats/cafe\u0301 hat.jpg,,5,,spring",
-        "gone.jpg,Gone,1,1,",
+        "Total,,24.5 EUR,,",
     )
     report = import_folder(client, folder, index_name, metadata=metadata)
-    assert report.rows_without_file == {4: "gone.jpg"}
+    assert report.rows_without_file == {4: "Total"}
     assert found(client, index_name) == {
-        BOOT: {"image": BOOT, "title": "Red leather boot", "price": 19.5, "sku": "007", "made": "2024-01-02"},
+        BOOT: {"image": BOOT, "title": "1984", "price": 19.5, "sku": "007", "made": "2024-01-02"},
         HAT: {"image": HAT, "title": "café hat", "price": 5, "made": "spring"},
     }
     assert list(found(client, index_name, {"range": {"price": {"gt": 10}}})) == [BOOT]

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cbir_plugin.admin.importing_csv import read_table, typed
+from cbir_plugin.admin.importing_csv import read_table
 from cbir_plugin.errors import UsageError
 
 CLEAN = 'image,title,price,sku\na.jpg,"Café, red",19.9,007\nb.jpg,Blue,5,120\n'
 VALUES = {
-    "a.jpg": {"title": "Café, red", "price": 19.9, "sku": "007"},
-    "b.jpg": {"title": "Blue", "price": 5.0, "sku": "120"},
+    "a.jpg": {"title": "Café, red", "price": "19.9", "sku": "007"},
+    "b.jpg": {"title": "Blue", "price": "5", "sku": "120"},
 }
 
 
@@ -21,11 +21,7 @@ def read(tmp_path_factory):
 
     def read(content, **options):
         file.write_bytes(content if isinstance(content, bytes) else content.encode())
-        table = read_table(file, **options)
-        return {
-            row.image: {name: typed(cell, table.types[name]) for name, cell in row.cells.items()}
-            for row in table.rows
-        }
+        return {row.image: row.cells for row in read_table(file, **options).rows}
 
     return read
 
@@ -41,9 +37,9 @@ def read(tmp_path_factory):
         CLEAN.replace("image,title,price,sku", ' Image , "TITLE",Price,SKU'),
         CLEAN.replace("\n", ",,\n\n,,,,,\n"),
         "Spring range,,,\n\n" + CLEAN,
-        "image;title;price;sku\na.jpg;Café, red;19,90;007\nb.jpg;Blue;5;120\n",
-        "sep=;\nimage;title;price;sku\na.jpg;Café, red;19.90;007\nb.jpg;Blue;5;120\n",
-        'title,price,image,sku\n"Café, red","19,90",a.jpg,007\nBlue,5,b.jpg,120\n',
+        "image;title;price;sku\na.jpg;Café, red;19.9;007\nb.jpg;Blue;5;120\n",
+        "sep=;\nimage;title;price;sku\na.jpg;Café, red;19.9;007\nb.jpg;Blue;5;120\n",
+        'title,price,image,sku\n"Café, red",19.9,a.jpg,007\nBlue,5,b.jpg,120\n',
         "title\timage\tprice\tsku\nCafé, red\ta.jpg\t19.9\t007\n Blue \tb.jpg\t5\t120\n",
     ],
 )
@@ -58,28 +54,8 @@ def test_another_encoding_is_refused_until_it_is_named(read, encoding):
     assert read(CLEAN.encode(encoding), encoding=encoding) == VALUES
 
 
-@pytest.mark.parametrize(
-    ("cells", "values"),
-    [
-        (["1", "-20", "0"], [1, -20, 0]),
-        (["1", "0.5"], [1.0, 0.5]),
-        (["1,250", "2,5"], [1.25, 2.5]),
-        (["1", "02"], ["1", "02"]),
-        (["1", "n/a"], ["1", "n/a"]),
-        (["+4420", "5"], ["+4420", "5"]),
-        (["nan", "inf", "1e5", "1_0", "٣"], ["nan", "inf", "1e5", "1_0", "٣"]),
-        (["12345678901234567890"], ["12345678901234567890"]),
-        (["1,250", "900"], ["1,250", "900"]),
-        (["1.250", "900"], ["1.250", "900"]),
-    ],
-)
-def test_a_column_is_numeric_only_where_every_value_is_surely_a_number(read, cells, values):
-    rows = read("image;n\n" + "".join(f"{at};{cell}\n" for at, cell in enumerate(cells)))
-    assert [repr(row["n"]) for row in rows.values()] == list(map(repr, values))
-
-
-def test_titles_stay_text_and_a_dot_makes_no_object(read):
-    assert read("image,title,No.\na.jpg,1984,3\n") == {"a.jpg": {"title": "1984", "no_": 3}}
+def test_a_dot_in_a_name_makes_no_object(read):
+    assert read("image,title,No.\na.jpg,1984,3\n") == {"a.jpg": {"title": "1984", "no_": "3"}}
 
 
 @pytest.mark.parametrize(
