@@ -15,7 +15,7 @@ _FLAT = rb'[^"{}]++|' + _STRING
 _KEY = re.compile(_MARK + rb'(?:\.(?:[^"\\]++|\\.)*+)?"\s*+:\s*+')
 _INNER = rb"\{(?:" + _FLAT + rb")*+\}"
 _VALUE = rb"null|\{(?:" + _FLAT + b"|" + _INNER + rb')*+\}|\[(?:[^"\[\]{}]++|' + _STRING + rb")*+\]"
-_MEMBER = re.compile(_KEY.pattern + rb"(?:" + _VALUE + rb")(?P<after>\s*+,\s*+|(?=\s*+\}))")
+_MEMBER = re.compile(_KEY.pattern + rb"(?:" + _VALUE + rb")(?P<after>\s*+,|(?=\s*+\}))")
 _BLANKS = b" \t\r\n"
 _LONGEST_KEY = 1 << 10
 _LONGEST_MEMBER = 8 << 20

@@ -109,5 +109,7 @@ class Context:
                 stored = indices[entry.index_name] = catalog.settings(engine, entry.settings_id)
                 models |= {model_id: catalog.model(engine, model_id) for model_id in stored.models}
             except (NotFoundError, CorruptDataError) as error:
-                damage = f"{error}; run: cbir reindex {entry.index_name} --retrain"
+                damage = (
+                    f"[{entry.index_name}] cannot be searched by picture until `cbir sync` is run: {error}"
+                )
         return LiveField(name, indices, list(models.values()), damage)

@@ -9,9 +9,9 @@ from PIL import ImageColor
 from cbir_plugin.descriptors import Description, describe, describe_color
 from cbir_plugin.engine.connection import Json
 from cbir_plugin.engine.documents import DocKey
-from cbir_plugin.engine.stored import field_values, reference_digest, stored_name, unpack_pictures
+from cbir_plugin.engine.stored import field_references, reference_digest, stored_name, unpack_pictures
 from cbir_plugin.errors import Cause, CorruptDataError, NotFoundError, PictureError, UsageError
-from cbir_plugin.images import Reader, check_crop, clean_reference, inline_bytes
+from cbir_plugin.images import Reader, check_crop, inline_bytes
 from cbir_plugin.search.clauses import Example
 from cbir_plugin.search.context import Context, LiveField
 
@@ -59,15 +59,15 @@ class Examples:
         """Its stored descriptors where they are current; where they are not, its pictures described now."""
         name = self._field.name
         target = replace(self._context.target, name=example.index or self._context.target.name)
-        body = {"_source": [name], "docvalue_fields": [stored_name(name, "blob")]}
+        # A narrower source would drop a list's objects that lack the field, and so shift the positions.
+        body = {"_source": [name.partition(".")[0]], "docvalue_fields": [stored_name(name, "blob")]}
         if example.index and "pit" in target.shared:
             target = replace(target, shared={})
         hit = target.document(doc_id, body, example.routing)
         self.keys.append(DocKey.of(hit))
 
         stored = {} if example.crop else self._stored(hit)
-        values = field_values(hit.get("_source", {}), name)
-        references = {at: text for at, value in enumerate(values) if (text := clean_reference(value))}
+        references = field_references(hit.get("_source", {}), name)
         if example.picture is not None:
             references = {at: text for at, text in references.items() if at == example.picture}
         if not references:
