@@ -42,8 +42,8 @@ class Query:
         look_up(self._weights)
 
     def probes(self) -> list[Probe]:
-        sketches = self._model.sketch(Batch.unpack([e.pack() for e in self._like]).sections)
-        orders = np.argsort(-self._model.cell_scores(sketches))
+        sketches = self._model.project(Batch.unpack([e.pack() for e in self._like]).sections)
+        orders = np.argsort(-self._model.cell_cosines(sketches))
         return [Probe(c[None], o) for c, o in zip(self._model.codes(sketches), orders, strict=True)]
 
     def rank(

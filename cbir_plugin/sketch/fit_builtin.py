@@ -19,7 +19,7 @@ from cbir_plugin.sketch.model import SketchModel
 _COLOR_PHOTOS = "astronaut.png chelsea.png coffee.png motorcycle_left.png rocket.jpg"
 _OTHER_PHOTOS = "brick.png camera.png coins.png grass.png gravel.png hubble_deep_field.jpg ihc.png retina.jpg"
 _CROPS = 4000
-_POPULATION = 256**2
+_POPULATION = 64**2  # Gives 256 cells.
 
 
 def crops(count: int) -> Iterator[Image.Image]:
@@ -48,7 +48,7 @@ def crops(count: int) -> Iterator[Image.Image]:
 
 def main() -> None:
     """Fit the model and write it beside this file."""
-    model = SketchModel.fit([describe_image(crop).pack() for crop in crops(_CROPS)], _POPULATION)
+    model = SketchModel.fit([describe_image(crop).pack() for crop in crops(_CROPS)], _POPULATION, joint=False)
     Path(__file__).with_name("builtin.json").write_text(json.dumps(model.to_json(), indent=1) + "\n")
 
 

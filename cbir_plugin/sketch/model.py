@@ -1,9 +1,10 @@
-"""The sketch model."""
+"""The sketch model: a projection and cells, stored as one immutable JSON document."""
 
 import base64
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -13,77 +14,132 @@ from numpy.typing import NDArray
 
 from cbir_plugin.descriptors import Batch
 from cbir_plugin.descriptors.base import Bytes, Floats
-from cbir_plugin.descriptors.table import DEFAULTS
 from cbir_plugin.errors import CorruptDataError
+from cbir_plugin.sketch.fitting import fit_blocks, fit_cells, fit_joint, nearest
+from cbir_plugin.sketch.projection import Projection
 
 CODE_BYTES = 64
-FIT_SAMPLE = 20_000
-
-
-def _unit(x: Floats) -> Floats:
-    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-6)
-
-
-def _blocks(sections: Mapping[str, Bytes]) -> list[Floats]:
-    return [block for d in DEFAULTS for block in d.features(sections[d.name])]
+FIT_SAMPLE = 16_000
+"""How many blobs ``SketchModel.fit`` can use."""
+FORMAT = 1
+_LEAST_TO_PROJECT = 100  # On fewer pictures, the built-in projection does better than one of their own.
+_MOST_CELLS = 4096
+_PICTURES_A_CELL = 4
+_BATCH = 2048
 
 
 class SketchModel:
-    """Turns descriptors into sketches, codes and cells."""
+    """Turns descriptors into sketches, and sketches into the codes and cells that the engine searches.
 
-    def __init__(self, arrays: Mapping[str, Floats]) -> None:
-        self._arrays = {name: a.astype("<f2").astype("f4") for name, a in arrays.items()}
-        self.id = hashlib.sha256(json.dumps(self.to_json(), sort_keys=True).encode()).hexdigest()
-        self.cell_shares = self._arrays["shares"] / self._arrays["shares"].sum()
-        self._rotation = np.random.default_rng(0).normal(size=(self._arrays["cells"].shape[1], 512))
+    Arrays are rounded to their stored precision at once, so a model acts the same before and after storing.
+    ``id`` is a digest of the stored bytes. ``cell_shares`` is the share of the fitted pictures in each cell.
+    """
 
-    @classmethod
+    def __init__(self, projection: Projection, centres: Floats, counts: Floats) -> None:
+        arrays = {"centres": centres, "counts": counts}
+        arrays |= {f"mean{i}": mean for i, mean in enumerate(projection.means)}
+        arrays |= {f"axes{i}": axes for i, axes in enumerate(projection.axes)}
+        if projection.joint is not None:
+            arrays["joint"] = projection.joint
+        self._stored = {name: arrays[name].astype("<f2") for name in sorted(arrays)}
+        self.project, self._centres, counts = _assemble(self._stored)
+        self.cell_shares = counts.astype(np.float64) / counts.sum(dtype=np.float64)
+        digest = hashlib.sha256()
+        for name, array in self._stored.items():
+            digest.update(f"{FORMAT} {name} {list(array.shape)}".encode() + array.tobytes())
+        self.id = digest.hexdigest()
+
+    @staticmethod
     @cache
-    def builtin(cls) -> "SketchModel":
-        return cls.from_json(json.loads(resources.files(__package__).joinpath("builtin.json").read_bytes()))
+    def builtin() -> "SketchModel":
+        """The model that serves an index until one is fitted to it."""
+        stored = resources.files("cbir_plugin.sketch").joinpath("builtin.json").read_bytes()
+        return SketchModel.from_json(json.loads(stored))
 
     @classmethod
-    def fit(cls, blobs: Sequence[bytes], population: int) -> "SketchModel":
-        arrays, parts = {}, []
-        for i, block in enumerate(_blocks(Batch.unpack(blobs).sections)):
-            arrays[f"mean{i}"] = mean = block.mean(0)
-            values, vectors = np.linalg.eigh((block - mean).T @ (block - mean) / len(block))
-            arrays[f"axes{i}"] = vectors[:, -32:] * (np.abs(values[-32:]) + 1e-4) ** -0.25
-            parts.append(_unit((block - mean) @ arrays[f"axes{i}"]))
-        x = _unit(np.hstack(parts))
-        cells = x[:: max(len(x) // max(round(population**0.5), 1), 1)]
-        shares = np.bincount((x @ cells.T).argmax(1), minlength=len(cells)) / len(x)
-        return cls(arrays | {"cells": cells, "shares": shares})
+    def fit(cls, blobs: Sequence[bytes], population: int, *, joint: bool = True) -> "SketchModel":
+        """Fit a model to a sample of an index of ``population`` pictures. The blobs' order does not matter.
+
+        ``joint=False`` learns nothing from neighbours, for a sample that is unlike the pictures to come.
+        """
+        # A blob ends with its checksum, so this order is both fixed and as good as random.
+        sample = sorted(blobs, key=lambda blob: (blob[-4:], blob))[:FIT_SAMPLE]
+        batch = Batch.unpack(sample)
+        distinct = batch.intact & np.array(
+            [a != b for a, b in zip(sample, [b"", *sample], strict=False)], bool
+        )
+        if not distinct.any():
+            return cls.builtin()
+        sections = {name: rows[distinct] for name, rows in batch.sections.items()}
+        if distinct.sum() < _LEAST_TO_PROJECT:
+            projection = cls.builtin().project
+        else:
+            projection = fit_blocks(sections)
+            if joint:
+                projection = replace(projection, joint=fit_joint(projection(sections)))
+        sketches = projection(batch.sections)
+        cells = min(4 * population**0.5, distinct.sum() / _PICTURES_A_CELL, _MOST_CELLS)
+        centres = fit_cells(sketches[distinct], max(round(cells), 1))
+        counts = np.bincount(nearest(sketches[batch.intact], centres), minlength=len(centres))
+        return cls(projection, centres[counts > 0], counts[counts > 0].astype(np.float32))
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            name: {"shape": list(a.shape), "data": base64.b64encode(a.astype("<f2").tobytes()).decode()}
-            for name, a in self._arrays.items()
+        """The stored form. Each array is its shape and its little-endian half floats, in base64."""
+        arrays = {
+            name: {"shape": list(array.shape), "data": base64.b64encode(array.tobytes()).decode()}
+            for name, array in self._stored.items()
         }
+        return {"format": FORMAT, "id": self.id, "arrays": arrays}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "SketchModel":
+        """Read the stored form, or raise ``CorruptDataError``."""
         try:
-            return cls(
-                {
-                    name: np.frombuffer(base64.b64decode(a["data"]), "<f2").reshape(a["shape"])
-                    for name, a in stored.items()
-                }
-            )
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise CorruptDataError(f"the sketch model cannot be read: {error}") from None
-
-    def sketch(self, sections: Mapping[str, Bytes]) -> Floats:
-        a = self._arrays
-        parts = [_unit((b - a[f"mean{i}"]) @ a[f"axes{i}"]) for i, b in enumerate(_blocks(sections))]
-        return _unit(np.hstack(parts))
-
-    def codes(self, sketches: Floats) -> Bytes:
-        return np.packbits(sketches @ self._rotation > 0, axis=1)
-
-    def cell_scores(self, sketches: Floats) -> Floats:
-        return sketches @ self._arrays["cells"].T
+            if stored["format"] != FORMAT:
+                raise ValueError(f"it has format {stored['format']}, and this release reads format {FORMAT}")
+            arrays = {
+                name: np.frombuffer(base64.b64decode(array["data"]), "<f2").reshape(array["shape"])
+                for name, array in stored["arrays"].items()
+            }
+            model = cls(*_assemble(arrays))
+            if model.id != stored["id"]:
+                raise ValueError("it fails its checksum")
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise CorruptDataError(
+                f"the sketch model cannot be read ({error}); `cbir reindex --retrain` fits a new one"
+            ) from None
+        return model
 
     def encode(self, blobs: Sequence[bytes]) -> tuple[Bytes, NDArray[np.intp]]:
-        sketches = self.sketch(Batch.unpack(blobs).sections)
-        return self.codes(sketches), self.cell_scores(sketches).argmax(1)
+        """The code, shaped (n, ``CODE_BYTES``), and the cell of each blob."""
+        codes, cells = np.empty((len(blobs), CODE_BYTES), np.uint8), np.empty(len(blobs), np.intp)
+        for start in range(0, len(blobs), _BATCH):
+            rows = slice(start, start + _BATCH)
+            sketches = self.project(Batch.unpack(blobs[rows]).sections)
+            codes[rows], cells[rows] = self.codes(sketches), nearest(sketches, self._centres)
+        return codes, cells
+
+    def codes(self, sketches: Floats) -> Bytes:
+        """The signs of the rotated sketches. Their Hamming distance grows with the sketches' angle."""
+        return np.packbits(sketches @ _rotation()[: sketches.shape[1]] > 0, axis=1)
+
+    def cell_cosines(self, sketches: Floats) -> Floats:
+        """How near each sketch is to each cell's centre, shaped (n, cells)."""
+        return (self._centres @ sketches.T).T
+
+
+def _assemble(stored: Mapping[str, NDArray[np.float16]]) -> tuple[Projection, Floats, Floats]:
+    arrays = {name: array.astype(np.float32) for name, array in stored.items()}
+    blocks = range(sum(name.startswith("mean") for name in arrays))
+    means, axes = (tuple(arrays[f"{kind}{i}"] for i in blocks) for kind in ("mean", "axes"))
+    return Projection(means, axes, arrays.get("joint")), arrays["centres"], arrays["counts"]
+
+
+@cache
+def _rotation() -> Floats:
+    """A fixed orthogonal matrix, up to scale, that is exactly the same on every machine."""
+    size = 8 * CODE_BYTES
+    signs = np.unpackbits(np.frombuffer(hashlib.shake_128(b"cbir sketch").digest(size // 4), np.uint8))
+    first, second = 1 - 2 * signs.reshape(2, size, 1).astype(np.float32)
+    hadamard = 1 - 2 * (np.bitwise_count(np.arange(size)[:, None] & np.arange(size)) % 2).astype(np.float32)
+    return (first * hadamard) @ (second * hadamard)

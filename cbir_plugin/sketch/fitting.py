@@ -1,0 +1,90 @@
+"""Learning a projection and cells from a sample of pictures, with no labels."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_plugin.descriptors.base import Bytes, Floats
+from cbir_plugin.sketch.projection import Projection, feature_blocks, unit
+
+_WHITENING = 0.9  # Axes are scaled by their standard deviation to minus this power.
+_NOISE = 2e-5  # A variance that rounding to bytes and recompression can explain.
+_JOINT_AXES = 160
+_JOINT_SAMPLE = 10_000
+_NEIGHBOURS = 4
+_SHRINKAGE = 0.4
+_CELL_ROUNDS = 6
+_CHUNK = 512
+
+
+def fit_blocks(sections: Mapping[str, Bytes]) -> Projection:
+    """The principal axes of each block, scaled so that a typical picture's vector is about 1 long."""
+    means, scaled_axes = [], []
+    for _, block, count, _ in feature_blocks(sections):
+        means.append(block.mean(axis=0, dtype=np.float64).astype(np.float32))
+        centred = block - means[-1]
+        variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(block))
+        count = min(count, len(block) // 2)
+        variances = variances[-count:] + 1e-4 * variances[-1] + _NOISE
+        scales = variances ** (-_WHITENING / 2) / np.sqrt((variances ** (1 - _WHITENING)).sum())
+        scaled_axes.append((axes[:, -count:] * scales).astype(np.float32))
+    return Projection(tuple(means), tuple(scaled_axes))
+
+
+def fit_joint(sketches: Floats) -> Floats:
+    """The directions in which the pictures differ much, and nearest neighbours differ little.
+
+    This is a discriminant analysis in which a picture's neighbours stand in for its class. It runs twice,
+    the second time with the neighbours that the first found.
+    """
+    points = projected = sketches[:_JOINT_SAMPLE]
+    count, width = points.shape
+    total = (points.T @ points).astype(np.float64) / count
+    for _ in range(2):
+        within = np.zeros((width, width))
+        for column in _neighbours(projected).T:
+            steps = points - points[column]
+            within += steps.T @ steps / (2 * count * _NEIGHBOURS)
+        within += (_SHRINKAGE * np.trace(within) + 1e-3) / width * np.eye(width)
+        whiten = np.linalg.inv(np.linalg.cholesky(within)).T
+        ratios, axes = np.linalg.eigh(whiten.T @ total @ whiten)
+        ratios = ratios[-_JOINT_AXES:].clip(1e-3)
+        joint = (whiten @ axes[:, -_JOINT_AXES:] * (ratios / (1 + ratios)) ** 0.75).astype(np.float32)
+        projected = unit(points @ joint)
+    return joint
+
+
+def fit_cells(sketches: Floats, count: int) -> Floats:
+    """Spherical k-means, started from the first ``count`` sketches. Returns the centres."""
+    centres = sketches[:count]
+    for _ in range(_CELL_ROUNDS):
+        sums = 1e-3 * centres  # A cell that is left empty stays where it was.
+        np.add.at(sums, nearest(sketches, centres), sketches)
+        centres = unit(sums)
+    return centres
+
+
+def nearest(sketches: Floats, centres: Floats) -> NDArray[np.intp]:
+    """The number of the centre nearest to each sketch."""
+    numbers = np.empty(len(sketches), np.intp)
+    for rows, cosines in _cosines(sketches, centres):
+        numbers[rows] = cosines.argmax(axis=1)
+    return numbers
+
+
+def _neighbours(sketches: Floats) -> NDArray[np.intp]:
+    numbers = np.empty((len(sketches), _NEIGHBOURS), np.intp)
+    for rows, cosines in _cosines(sketches, sketches):
+        each = np.arange(len(cosines))
+        cosines[each, rows.start + each] = -np.inf
+        for place in range(_NEIGHBOURS):
+            numbers[rows, place] = best = cosines.argmax(axis=1)
+            cosines[each, best] = -np.inf
+    return numbers
+
+
+def _cosines(sketches: Floats, others: Floats) -> Iterator[tuple[slice, Floats]]:
+    for start in range(0, len(sketches), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        yield rows, sketches[rows] @ others.T
