@@ -3,6 +3,7 @@
 import io
 import itertools
 import re
+from contextlib import closing
 
 from PIL import Image
 from PIL.ImageFile import ImageFile
@@ -11,12 +12,13 @@ from cbir_plugin.errors import Cause, CbirError, PictureError
 from cbir_plugin.images import colour
 from cbir_plugin.images.formats import Format, identify
 from cbir_plugin.images.geometry import Box, Crop, check_crop, shrink_factor, stored_box, upright_turn
-from cbir_plugin.images.limits import check_bytes, check_pixels
+from cbir_plugin.images.limits import check_bytes, check_decoder_memory, check_pixels
 from cbir_plugin.images.memory import budgets
 from cbir_plugin.settings import Settings
 
 _DEFAULTS = Settings()
 _BAND_PIXELS = 1 << 20
+_END_OF_JPEG = b"\xff\xd9"
 _MOST_SCANS = 100
 _SCAN_HEADER = re.compile(rb"\xff\xda\0(?:\x08\x01|\x0a\x02|\x0c\x03|\x0e\x04)")
 
@@ -61,29 +63,30 @@ def thumbnail(data: bytes, *, size: int, settings: Settings = _DEFAULTS) -> byte
 def _decode(
     kind: Format, data: bytes, area: int | None, crop: Crop | None, settings: Settings
 ) -> Image.Image:
+    if kind.name == "JPEG" and not data.endswith(_END_OF_JPEG):
+        data += bytes(16)  # the decoder looks ahead, so a whole picture without its end mark would fail
     image = kind.open(data)
     check_pixels(image.size, settings)
+    memory = _plan_jpeg(image, data, area, crop) if kind.name == "JPEG" else 0
+    memory += image.width * image.height * kind.bytes_per_pixel
+    check_decoder_memory(memory, settings)
+    with budgets(settings.picture_memory)[1].hold(memory), closing(image):
+        return _render(image, area, crop)
+
+
+def _plan_jpeg(image: ImageFile, data: bytes, area: int | None, crop: Crop | None) -> int:
+    """Choose the smallest scale that keeps ``area``. Gives the bytes that decoding needs at any scale."""
     pixels = image.width * image.height
-    memory = 0
-    if kind.name == "JPEG":
-        if image.info.get("progressive"):
-            _check_scans(data)
-            memory = 2 * len(image.getbands()) * pixels  # every coefficient is kept, at any scale
-        factor = shrink_factor(pixels * (crop[2] * crop[3] if crop else 1), area)
-        if factor > 1:
-            image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
-    memory += image.width * image.height * (kind.bytes_per_pixel + (0 if area else 8))
-    with budgets(settings.picture_memory)[1].hold(memory):
-        picture = _render(image, area, crop)
-        if picture is not image:
-            image.close()
-        return picture
-
-
-def _check_scans(data: bytes) -> None:
-    """Each scan of a progressive JPEG is a pass over the whole picture, however few bytes it has."""
+    image.decodermaxblock = len(data)  # the arithmetic decoder cannot pause for more input
+    factor = shrink_factor(pixels * (crop[2] * crop[3] if crop else 1), area)
+    if factor > 1:
+        image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
+    if not image.info.get("progressive"):
+        return 0
+    # Each scan is a pass over every coefficient, however few bytes it has.
     if any(itertools.islice(_SCAN_HEADER.finditer(data), _MOST_SCANS, None)):
         raise PictureError(Cause.UNSUPPORTED, f"this progressive JPEG has more than {_MOST_SCANS} scans")
+    return 2 * len(image.getbands()) * pixels
 
 
 def _render(image: ImageFile, area: int | None, crop: Crop | None) -> Image.Image:
@@ -92,11 +95,10 @@ def _render(image: ImageFile, area: int | None, crop: Crop | None) -> Image.Imag
     box = stored_box(image.size, crop, turn)
     # Averaging boxes aliases, so it stops at twice the size wanted and leaves the rest to a better filter.
     factor = shrink_factor((box[2] - box[0]) * (box[3] - box[1]) / 4, area)
-    picture: Image.Image = image
     if not colour.is_plain(image):
         picture = _flatten(image, box, factor)
-    elif factor > 1 or crop:
-        picture = image.reduce(factor, box)
+    else:
+        picture = image.reduce(factor, box) if factor > 1 or crop else image.copy()
     picture = colour.to_srgb(picture, image.info.get("icc_profile"))
     if turn is not None:
         picture = picture.transpose(turn)

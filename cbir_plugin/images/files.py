@@ -23,7 +23,7 @@ def read_file(paths: Sequence[str], policy: Policy, take: Callable[[int], None],
         if real is None:
             continue
         try:
-            with os.fdopen(_open_regular(real, shown), "rb", buffering=0) as file:
+            with os.fdopen(_open_regular(real, shown), "rb") as file:
                 size = os.fstat(file.fileno()).st_size
                 check_bytes(size, settings)
                 if size > SNIFF_ABOVE:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from PIL.ImageFile import ImageFile
 
 from cbir_plugin.errors import Cause, PictureError
+from cbir_plugin.images.memory import canvas
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,12 @@ FORMATS = (
     Format("WebP", rb"RIFF....WEBP", "PIL.WebPImagePlugin:WebPImageFile", 16),
     Format("GIF", rb"GIF8[79]a", "PIL.GifImagePlugin:GifImageFile", 4),
     Format(
-        "AVIF", rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,8}avi[fs])", "PIL.AvifImagePlugin:AvifImageFile", 16
+        "AVIF", rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,8}avi[fs])", "PIL.AvifImagePlugin:AvifImageFile", 12
     ),
-    Format("HEIC", rb"....ftyp(?:he[iv][cxms]|m[is]f1)", "pillow_heif.as_plugin:HeifImageFile", 16),
+    Format("HEIC", rb"....ftyp(?:he[iv][cxms]|m[is]f1)", "pillow_heif.as_plugin:HeifImageFile", 12),
     Format("TIFF", rb"II[*+]\0|MM\0[*+]", "PIL.TiffImagePlugin:TiffImageFile", 8),
     Format("BMP", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", "PIL.BmpImagePlugin:BmpImageFile", 4),
-    Format("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "PIL.Jpeg2KImagePlugin:Jpeg2KImageFile", 24),
+    Format("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "PIL.Jpeg2KImagePlugin:Jpeg2KImageFile", 20),
     Format("Netpbm", rb"P[1-6]\s", "PIL.PpmImagePlugin:PpmImageFile", 8),
     Format("Photoshop", rb"8BPS", "PIL.PsdImagePlugin:PsdImageFile", 4),
 )
@@ -78,7 +79,23 @@ def identify(data: bytes) -> Format:
     raise PictureError(Cause.NOT_A_PICTURE, f"these {len(data):,} bytes are in none of the formats {wanted}")
 
 
+class _FirstFrame(ImageFile):
+    """Keeps Pillow's classes from work that one frame does not need, and that our limits would not cover."""
+
+    # GIF and APNG would fill a canvas for the second frame while the header is still being read.
+    disposal_method = dispose_op = property(lambda _: 0, lambda _, __: None)
+
+    def _read_dpi_from_exif(self) -> None:
+        """JPEG would parse its EXIF block here, and stumble on a corrupt one."""
+
+    def load_prepare(self) -> None:
+        """Make the canvas, which TIFF would otherwise hold to Pillow's own pixel limit."""
+        if self._im is None:
+            self.im = canvas(self.mode, getattr(self, "_tile_size", self.size))
+        super().load_prepare()
+
+
 @functools.cache
 def _opener(path: str) -> type[ImageFile]:
     module, name = path.split(":")
-    return getattr(importlib.import_module(module), name)
+    return type(name, (_FirstFrame, getattr(importlib.import_module(module), name)), {})
