@@ -18,6 +18,8 @@ _DOCUMENT_ENDPOINTS = frozenset(
 )
 _TAKE_AN_EXCLUSION = frozenset({"_search", "_doc", "_source", "_mget", "_explain"})
 _OTHER_FORMATS = ("yaml", "cbor", "smile")
+_LONG_TASK = 24 * 3600
+"""Seconds to wait for a merge, a snapshot or the like: giving up on one makes its client start another."""
 _CHUNK = 1 << 16
 _WHOLE = 1 << 20
 _WORTH_COMPRESSING = 1 << 10
@@ -33,7 +35,7 @@ class _Relayed(Response):
 def forward(body: bytes | None = None) -> Response:
     """The engine's reply to the current request, or to the same request with an uncompressed ``body``."""
     endpoints = _DOCUMENT_ENDPOINTS.intersection(request.path.split("/")) if request.method != "HEAD" else ()
-    reply = send(body, identity=bool(endpoints), adding=_exclusion(endpoints))
+    reply = send(body, documents=bool(endpoints), adding=_exclusion(endpoints))
     hide = bool(endpoints) and "json" in reply.headers.get("content-type", "")
     if request.method == "HEAD":
         reply.drain_conn()
@@ -49,22 +51,23 @@ def forward(body: bytes | None = None) -> Response:
 
 
 def send(
-    body: bytes | None, *, identity: bool, without: Collection[str] = (), adding: str = ""
+    body: bytes | None, *, documents: bool, without: Collection[str] = (), adding: str = ""
 ) -> urllib3.BaseHTTPResponse:
     """Send the current request with its raw URI, and give the reply unread.
 
-    ``identity`` asks for an uncompressed reply; ``without`` and ``adding`` change URL parameters.
+    A reply with ``documents`` is asked for uncompressed; ``without`` and ``adding`` change URL parameters.
     """
     headers = {name: request.headers[name] for name in ABOUT_THE_BODY if name in request.headers}
     if body is not None:
         headers.pop("content-encoding", None)
-    if identity:
+    if documents:
         headers.pop("accept-encoding", None)
     given = request.query_string.decode("latin-1").split("&")
     kept = [part for part in (*given, adding) if part and unquote_plus(part.partition("=")[0]) not in without]
     target = request.path + ("?" + "&".join(kept) if kept else "")
+    payload = sent_body() if body is None else body
     return caller_engine().send(
-        request.method, target, (sent_body() if body is None else body) or None, headers
+        request.method, target, payload or None, headers, None if documents else _LONG_TASK
     )
 
 

@@ -61,7 +61,7 @@ def _begin() -> None:
 
 
 def _answer(rewritten: Rewritten | RewrittenMany, body: bytes) -> Response:
-    reply = send(body, identity=True, without=("filter_path",))
+    reply = send(body, documents=True, without=("filter_path",))
     data = without_stored(caller_engine().read(reply))
     if reply.status != 200:
         return whole(reply, data)

@@ -43,9 +43,10 @@ def test_indices_with_colliding_ids_and_different_models(client, visual, index_n
 
 def test_routing_tells_namesakes_apart(client, visual, index_name):
     create(client, index_name, PRODUCTS, shards=4, routing=lambda source: source["sku"])
-    shard_of = lambda routing: client.search_shards(index=index_name, routing=routing)["shards"][0][0][
-        "shard"
-    ]  # noqa: E731
+
+    def shard_of(routing):
+        return client.search_shards(index=index_name, routing=routing)["shards"][0][0]["shard"]
+
     elsewhere = next(name for name in PRODUCTS if shard_of(name) != shard_of("0-1"))
     source = client.get(index=index_name, id="7-7", routing="7-7")["_source"]
     client.index(index=index_name, id="0-1", routing=elsewhere, body=source, refresh=True)

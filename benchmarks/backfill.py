@@ -1,0 +1,103 @@
+"""The rate of `cbir enable` beside that of `describe` alone, its memory, and the disk that it adds."""
+
+import multiprocessing
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks.rig import Rig, open_rig, table
+from cbir_plugin.descriptors import describe, warm_up
+from cbir_plugin.engine.connection import ndjson
+
+_INDEX = "bench-backfill"
+_WAIT = 0.05
+
+
+def _describe(file: Path) -> None:
+    describe(file.read_bytes()).pack()
+
+
+def _describe_rate(files: list[Path]) -> float:
+    """Pictures a second with one warm process a core, and nothing else to do."""
+    warm_up()
+    with (
+        threadpool_limits(1),
+        ProcessPoolExecutor(os.cpu_count(), multiprocessing.get_context("fork")) as pool,
+    ):
+        list(pool.map(_describe, files[:100], chunksize=10))
+        started = time.perf_counter()
+        list(pool.map(_describe, files * 4, chunksize=50))
+        return 4 * len(files) / (time.perf_counter() - started)
+
+
+def _slow_host(files: list[Path]) -> tuple[str, multiprocessing.process.BaseProcess]:
+    contents = [file.read_bytes() for file in files]
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self) -> None:
+            time.sleep(_WAIT)
+            data = contents[int(self.path[1:].removesuffix(".jpg")) % len(contents)]
+            self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%s" % (len(data), data))
+
+    ThreadingHTTPServer.request_queue_size = 256
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        process = multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True)
+        process.start()
+        return f"http://127.0.0.1:{server.server_port}/", process
+
+
+def _disk(rig: Rig) -> int:
+    """Bytes on disk once replaced documents have been merged away."""
+    for step in ("_refresh", "_forcemerge?max_num_segments=1", "_flush", "_refresh"):
+        rig.engine.call("POST", f"/{_INDEX}/{step}")
+    segments = rig.engine.call("GET", f"/_cat/segments/{_INDEX}", params={"format": "json", "bytes": "b"})
+    return sum(int(segment["size"]) for segment in segments if segment["searchable"] == "true")
+
+
+def _enable(rig: Rig, base: str, count: int) -> tuple[float, float, float]:
+    """Pictures a second, peak megabytes, and bytes added a picture. The whole command is timed."""
+    rig.delete(_INDEX)
+    documents = [
+        ({"index": {"_id": n}}, {"image": f"{n}.jpg", "title": f"picture {n}"}) for n in range(count)
+    ]
+    rig.engine.call("POST", f"/{_INDEX}/_bulk", ndjson(line for pair in documents for line in pair))
+    before = _disk(rig)
+    run = rig.command("enable", _INDEX, "--field", "image", "--base", base)
+    assert rig.command("status", _INDEX, "--check")
+    added = (_disk(rig) - before) / count
+    rig.delete(_INDEX)
+    return count / run.seconds, run.megabytes, added
+
+
+def _rows(rig: Rig, folder: Path) -> Iterator[tuple[str, ...]]:
+    files, count = sorted((rig.data / "corel1k").glob("*/*")), rig.options.pictures
+    contents = [file.read_bytes() for file in files]
+    for number in range(count):
+        (folder / f"{number}.jpg").write_bytes(contents[number % len(files)])
+    url, host = _slow_host(files)
+    try:
+        for title, base in (("Local files", str(folder)), (f"A host that waits {_WAIT * 1e3:.0f} ms", url)):
+            alone = _describe_rate(files)
+            rate, memory, added = _enable(rig, base, count)
+            yield (
+                title,
+                f"{rate / alone:.2f} ({rate:.0f} / {alone:.0f} a second)",
+                f"{memory:.0f} MB",
+                f"{added:.0f}",
+            )
+    finally:
+        host.terminate()
+
+
+if __name__ == "__main__":
+    with open_rig(__doc__, pictures=50_000) as rig, tempfile.TemporaryDirectory() as folder:
+        head = [f"`cbir enable`, {rig.options.pictures:,} pictures", "Rate, over `describe` alone", "Memory"]
+        table([*head, "Bytes on disk a picture"], _rows(rig, Path(folder)))

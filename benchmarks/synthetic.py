@@ -1,0 +1,100 @@
+"""Large indices of mixed descriptors.
+
+Each document takes each section of its blob from a random real picture of one class, so documents are
+distinct and cluster much as real ones do. They serve for time and memory, never for recall.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.rig import SETS, Rig
+from cbir_plugin.admin import changeover
+from cbir_plugin.admin.enable import enable
+from cbir_plugin.admin.live_field import live_fields
+from cbir_plugin.admin.sync import sync
+from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, Description, describe
+from cbir_plugin.engine.connection import ndjson
+from cbir_plugin.engine.stored import ROOT
+from cbir_plugin.ingest.state import Stored
+from cbir_plugin.ingest.work import Work, stored_values
+from cbir_plugin.settings import Settings
+from cbir_plugin.sketch import FIT_SAMPLE, SketchModel
+
+BUCKETS = 1000
+"""Each document has a random ``bucket`` below this, so a range on it keeps a known share."""
+
+_BATCH = 1000
+_VOCABULARY = 20_000
+_TITLE_WORDS = 8
+
+
+def word(rank: int) -> str:
+    """The titles' words follow Zipf's law."""
+    return f"w{rank}"
+
+
+@functools.cache
+def _classes(data: Path) -> list[list[Description]]:
+    folders = sorted(folder for name in SETS for folder in (data / name).iterdir())
+    return [[describe(file.read_bytes()) for file in sorted(folder.iterdir())] for folder in folders]
+
+
+def _pictures(data: Path) -> Iterator[tuple[str, bytes]]:
+    rng = np.random.default_rng(0)
+    by_picture = [members for members in _classes(data) for _ in members]
+    for number in itertools.count():
+        members = by_picture[rng.integers(len(by_picture))]
+        picks = rng.integers(len(members), size=len(DEFAULT_DESCRIPTORS))
+        sections = {
+            name: members[at].sections[name] for name, at in zip(DEFAULT_DESCRIPTORS, picks, strict=True)
+        }
+        yield f"mixed/{number}.jpg", Description(sections).pack()
+
+
+def synthetic_index(rig: Rig, count: int) -> str:
+    """An enabled one-shard index with ids 0 to count - 1. A kept one is used again."""
+    index, engine = f"bench-mixed-{count}", rig.engine
+    if rig.exists(index):
+        return index
+    mapping = {"title": {"type": "text"}, "image": {"type": "keyword"}, "bucket": {"type": "integer"}}
+    engine.call(
+        "PUT", f"/{index}", {"settings": {"number_of_replicas": 0}, "mappings": {"properties": mapping}}
+    )
+    enable(engine, index, "image", base=str(rig.data))
+    model = SketchModel.fit(
+        [blob for _, blob in itertools.islice(_pictures(rig.data), min(count, FIT_SAMPLE))], count
+    )
+    [live] = live_fields(engine, index, "image")
+    live.publish(changeover.with_model(live.settings, model), model)
+
+    rng, pictures = np.random.default_rng(1), _pictures(rig.data)
+    zipf = 1 / np.arange(1, _VOCABULARY + 1)
+    engine.call("PUT", f"/{index}/_settings", {"refresh_interval": "60s"})
+    with ThreadPoolExecutor(1) as sender:
+        sending = sender.submit(dict)
+        for start in range(0, count, _BATCH):
+            works = []
+            for reference, blob in itertools.islice(pictures, min(_BATCH, count - start)):
+                works.append(Work({0: reference}, Stored.of({}), live.settings))
+                works[-1].settle(0, blob)
+            titles = rng.choice(_VOCABULARY, (len(works), _TITLE_WORDS), p=zipf / zipf.sum())
+            lines = []
+            for at, (work, value) in enumerate(zip(works, stored_values(works, model), strict=True)):
+                source = {"title": " ".join(map(word, titles[at])), "bucket": int(rng.integers(BUCKETS))}
+                lines += [
+                    {"index": {"_id": start + at}},
+                    source | {"image": work.references[0], ROOT: {"image": value}},
+                ]
+            assert not sending.result().get("errors")
+            sending = sender.submit(
+                engine.call, "POST", f"/{index}/_bulk", ndjson(lines), {"filter_path": "errors"}
+            )
+    engine.call("PUT", f"/{index}/_settings", {"refresh_interval": None})
+    engine.call("POST", f"/{index}/_flush")
+    sync(engine, index, settings=Settings(allow=(str(rig.data),)))
+    return index
