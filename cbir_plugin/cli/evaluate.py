@@ -1,6 +1,5 @@
 """``cbir evaluate``: the quality of a ranking on labelled pictures."""
 
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cbir_plugin.cli.options import ENGINE, json_option, report, with_settings
+from cbir_plugin.cli.progress import progress_display
 from cbir_plugin.settings import Settings
 
 if TYPE_CHECKING:
@@ -63,17 +63,13 @@ def evaluate(
     if plot:
         check_plot(plot)
     client = HttpEngine(settings) if options["index"] else None
-    result = evaluation.evaluate(
-        **options, client=client, cutoffs=cutoffs or CUTOFFS, settings=settings, track=_track
-    )
+    with progress_display() as show:
+        result = evaluation.evaluate(
+            **options, client=client, cutoffs=cutoffs or CUTOFFS, settings=settings, progress=show
+        )
     report(result.to_json(), "\n".join(_lines(result)), as_json=as_json)
     if plot:
         evaluation.plot_precision_recall({result.method: result.measures}, plot)
-
-
-def _track(items: Iterable[Any], step: str, total: int) -> Iterable[Any]:
-    with click.progressbar(items, total, label=step, show_pos=True, file=sys.stderr) as bar:
-        yield from bar
 
 
 def _lines(result: "Evaluation") -> Iterable[str]:

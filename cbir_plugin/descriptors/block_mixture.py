@@ -13,11 +13,11 @@ from cbir_plugin.mixtures.diagonal import DiagonalMixture, fit_diagonal, log_den
 _PARTS = 8
 _COEFFICIENTS = 6
 _DIMENSIONS = 3 * _COEFFICIENTS
-_FLOOR = 4.0
+_FLOOR = 256.0  # The variance that two grey levels give a block's first coefficient.
 _UPDATES = 4
 # Means are stored as signed square roots and variances as logarithms, so that small ones stay precise.
 _MEAN_SCALE = 127 / 32
-_VARIANCE_SCALE = 20
+_VARIANCE_SCALE = 30
 
 
 def block_vectors(planes: Bytes, coefficients: int) -> Floats:
@@ -57,5 +57,10 @@ def _distance(query: Bytes, candidates: Bytes) -> Floats:
 
 
 DESCRIPTOR = Descriptor(
-    name="block_mixture", tag=35, size=_PARTS * (1 + 2 * _DIMENSIONS), extract=_extract, distance=_distance
+    name="block_mixture",
+    tag=35,
+    size=_PARTS * (1 + 2 * _DIMENSIONS),
+    extract=_extract,
+    distance=_distance,
+    typical=2.5,
 )

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cbir_plugin.descriptors.base import Bytes, Descriptor, Floats, Frame
+from cbir_plugin.mixtures.jit import kernel
 
 _COLORS = 256
 _WINDOW = 8
@@ -40,19 +41,28 @@ def _colors(rgb: Bytes) -> NDArray[np.uint16]:
     return _START[pair] + hue * _HUE_LEVELS[pair] // 256 * _HUE_SPACING[pair]
 
 
-def _window_shares(colors: NDArray[np.uint16]) -> NDArray[np.float64]:
-    """Each pixel is a set of colours, one bit each, and a window is the union of its pixels."""
-    colors = np.pad(colors, [(0, max(0, _WINDOW - size)) for size in colors.shape], mode="edge")
-    sets = np.packbits(np.eye(_COLORS, dtype=bool), axis=1).take(colors, axis=0)
-    for step in (1, 2, 4):
-        sets = sets[:-step] | sets[step:]
-        sets = sets[:, :-step] | sets[:, step:]
-    counts = [(sets >> bit & 1).sum(axis=0, dtype=np.uint16).sum(axis=0) for bit in range(7, -1, -1)]
-    return np.stack(counts, axis=1).ravel() / (sets.shape[0] * sets.shape[1])
+@kernel
+def _count_windows(colors: NDArray[np.uint16], counts: NDArray[np.int64]) -> None:
+    """Along each band of rows, a pixel adds the windows that hold it and no earlier pixel of its colour."""
+    height, width = colors.shape
+    counted = np.empty(len(counts), np.int64)
+    for top in range(height - _WINDOW + 1):
+        for color in range(len(counts)):
+            counted[color] = 0
+        for x in range(width):
+            start, end = x - _WINDOW + 1, min(x, width - _WINDOW) + 1
+            for y in range(top, top + _WINDOW):
+                color = colors[y, x]
+                if counted[color] < end:
+                    counts[color] += end - max(start, counted[color])
+                    counted[color] = end
 
 
 def _extract(frame: Frame) -> Bytes:
-    shares = _window_shares(_colors(frame.rgb))
+    colors = _colors(frame.rgb)
+    counts = np.zeros(_COLORS, np.int64)
+    _count_windows(colors, counts)
+    shares = counts / ((colors.shape[0] - _WINDOW + 1) * (colors.shape[1] - _WINDOW + 1))
     return np.where(shares > 0, np.interp(shares, _SHARES, _CODES), 0).astype(np.uint8)
 
 
@@ -60,4 +70,6 @@ def _distance(query: Bytes, candidates: Bytes) -> Floats:
     return np.abs(candidates.astype(np.float32) - query).sum(axis=1) / 255
 
 
-DESCRIPTOR = Descriptor(name="color_structure", tag=34, size=_COLORS, extract=_extract, distance=_distance)
+DESCRIPTOR = Descriptor(
+    name="color_structure", tag=34, size=_COLORS, extract=_extract, distance=_distance, typical=13.0
+)

@@ -41,18 +41,19 @@ _REGIONS = _regions()
 
 def _extract(frame: Frame) -> Bytes:
     height, width, _ = frame.rgb.shape
-    half = max(1, int(math.sqrt(height * width / _BLOCKS) / 2))
+    half = int(math.sqrt(height * width / _BLOCKS) / 2)
     side = 2 * half
-    rgb = np.pad(frame.rgb, ((0, max(0, side - height)), (0, max(0, side - width)), (0, 0)), mode="edge")
-    rows, columns = rgb.shape[0] // side, rgb.shape[1] // side
-    strips = rgb[: rows * side, : columns * side].reshape(rows, 2, half, -1).sum(axis=2, dtype=np.float32)
+    rows, columns = height // side, width // side
+    strips = (
+        frame.rgb[: rows * side, : columns * side].reshape(rows, 2, half, -1).sum(axis=2, dtype=np.float32)
+    )
     means = strips.reshape(rows, 2, columns, 2, -1).sum(axis=4) / (3 * half * half)
     strengths = np.abs(means.transpose(0, 2, 1, 3).reshape(-1, 4) @ _FILTERS.T)
     kinds = np.where(strengths.max(axis=1) >= _THRESHOLD, strengths.argmax(axis=1), _KINDS)
     parts = np.add.outer(np.arange(rows) * _GRID // rows * _GRID, np.arange(columns) * _GRID // columns)
     counts = np.zeros((_GRID**2, _KINDS + 1))
     np.add.at(counts, (parts.ravel(), kinds), 1)
-    shares = counts[:, :_KINDS] / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    shares = counts[:, :_KINDS] / counts.sum(axis=1, keepdims=True)
     return np.abs(shares[:, :, None] - _LEVELS).argmin(axis=2).astype(np.uint8).ravel()
 
 
@@ -66,5 +67,5 @@ def _distance(query: Bytes, candidates: Bytes) -> Floats:
 
 
 DESCRIPTOR = Descriptor(
-    name="edge_histogram", tag=32, size=_GRID**2 * _KINDS, extract=_extract, distance=_distance
+    name="edge_histogram", tag=32, size=_GRID**2 * _KINDS, extract=_extract, distance=_distance, typical=14.0
 )

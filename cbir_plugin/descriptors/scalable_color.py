@@ -39,4 +39,6 @@ def _distance(query: Bytes, candidates: Bytes) -> Floats:
     return np.abs((candidates.astype(np.float32) - query) @ _HAAR.T).sum(axis=1)
 
 
-DESCRIPTOR = Descriptor(name="scalable_color", tag=33, size=_BINS, extract=_extract, distance=_distance)
+DESCRIPTOR = Descriptor(
+    name="scalable_color", tag=33, size=_BINS, extract=_extract, distance=_distance, typical=1000.0
+)

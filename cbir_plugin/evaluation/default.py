@@ -12,7 +12,7 @@ from cbir_plugin.errors import UsageError
 from cbir_plugin.evaluation.labelled import Positions, Topic
 from cbir_plugin.evaluation.methods.table import call_checked, split_parameters
 from cbir_plugin.ranking import Query, candidate_count
-from cbir_plugin.sketch import FIT_SAMPLE, SketchModel
+from cbir_plugin.sketch import SketchModel
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,7 @@ class DefaultRanking:
         self, blobs: Sequence[bytes], topics: Sequence[Topic], *, k: int, count_query: bool
     ) -> Iterator[Positions]:
         """Each topic's best ``k``, as an index of these pictures gives them when it scans every code."""
-        count = min(FIT_SAMPLE, len(blobs))
-        model = SketchModel.fit([blobs[at * len(blobs) // count] for at in range(count)], len(blobs))
+        model = SketchModel.fit(blobs, len(blobs))
         codes = np.ascontiguousarray(model.encode(blobs)[0]).view(np.uint64)
         for topic in topics:
             query = Query(model, [Description.unpack(blobs[at]) for at in topic.examples], (), self.weights)

@@ -1,14 +1,15 @@
 """Ranking a folder's pictures with no engine."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from cbir_plugin.admin.importing_folder import list_pictures
+from cbir_plugin.admin.report import OnProgress, Progress
 from cbir_plugin.descriptors import describe
 from cbir_plugin.errors import PictureError, UsageError
 from cbir_plugin.evaluation.default import DefaultRanking
@@ -18,14 +19,16 @@ from cbir_plugin.evaluation.methods.base import Distances
 from cbir_plugin.images.limits import check_bytes
 from cbir_plugin.settings import Settings
 
-Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
-"""Passes on a step's items, given its name and their number, and may show progress."""
-
+_Item = TypeVar("_Item")
 _TOPICS_AT_ONCE = 64
 
 
-def untracked(items: Iterable[Any], _step: str, _total: int) -> Iterable[Any]:
-    return items
+def tracked(items: Iterable[_Item], step: str, total: int, progress: OnProgress | None) -> Iterator[_Item]:
+    """The items, each reported to ``progress`` as it arrives."""
+    for done, item in enumerate(items, start=1):
+        if progress:
+            progress(Progress(step, done, total))
+        yield item
 
 
 def read_classes(folder: Path | str) -> LabelledSet:
@@ -47,8 +50,10 @@ def classes_of(pictures: Sequence[str]) -> LabelledSet:
 class Folder:
     """A method and the features of a folder's pictures."""
 
-    def __init__(self, folder: Path, method: str, settings: Settings, track: Track = untracked) -> None:
-        self._folder, self._settings, self._track = folder, settings, track
+    def __init__(
+        self, folder: Path, method: str, settings: Settings, progress: OnProgress | None = None
+    ) -> None:
+        self._folder, self._settings, self._progress = folder, settings, progress
         self._method = DefaultRanking.parse(method) or parse_method(method)
         self.features: list[Any] = []
 
@@ -61,7 +66,7 @@ class Folder:
         failed = {}
         pool = ThreadPoolExecutor(self._settings.jobs or os.cpu_count())
         try:
-            results = self._track(pool.map(self._attempt, names), "Describing", len(names))
+            results = tracked(pool.map(self._attempt, names), "describing", len(names), self._progress)
             for (features, reason), name in zip(results, names, strict=True):
                 if reason:
                     failed[name] = reason

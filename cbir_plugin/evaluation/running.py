@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from cbir_plugin.admin.importing_folder import list_pictures
+from cbir_plugin.admin.report import OnProgress
 from cbir_plugin.engine.connection import Client
 from cbir_plugin.errors import CbirError, UsageError
 from cbir_plugin.evaluation.extra import require
 from cbir_plugin.evaluation.indexed import Index, Service
 from cbir_plugin.evaluation.labelled import LabelledSet
 from cbir_plugin.evaluation.measures import CUTOFFS, Measures, measure
-from cbir_plugin.evaluation.offline import Folder, Track, classes_of, untracked
+from cbir_plugin.evaluation.offline import Folder, classes_of, tracked
 from cbir_plugin.evaluation.qrels import read_qrels
 from cbir_plugin.settings import Settings
 
@@ -53,7 +54,7 @@ def evaluate(
     cutoffs: Sequence[int] = CUTOFFS,
     beta: float = 1.0,
     settings: Settings | None = None,
-    track: Track = untracked,
+    progress: OnProgress | None = None,
 ) -> Evaluation:
     """Measure ``method`` on the best ``k`` pictures for each topic, or for ``queries`` of the topics.
 
@@ -74,7 +75,7 @@ def evaluate(
     if client is not None and index is not None:
         ranker = Index(client, index, field, method, settings)
     else:
-        ranker = Folder(Path(folder or ""), method, settings, track)
+        ranker = Folder(Path(folder or ""), method, settings, progress)
 
     labelled, failed = _read_labels(folder, qrels, topics)
     failed |= ranker.load(labelled.without(failed).pictures)
@@ -84,9 +85,10 @@ def evaluate(
         raise CbirError(
             f"no topic has a usable example; {len(failed)} pictures failed, such as {name}: {reason}"
         )
+    rankings = ranker.rank(labelled, k=k, count_query=count_query)
     measures = measure(
         labelled,
-        track(ranker.rank(labelled, k=k, count_query=count_query), "Searching", len(labelled.topics)),
+        tracked(rankings, "searching", len(labelled.topics), progress),
         count_query=count_query,
         cutoffs=sorted(set(cutoffs)),
         beta=beta,

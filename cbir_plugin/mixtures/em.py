@@ -1,5 +1,7 @@
 """EM and deterministic annealing EM (He 2010, sections 3.2 and 3.3.2), which both need a starting mixture."""
 
+from functools import partial
+
 import numpy as np
 
 from cbir_plugin.mixtures.emass import refine
@@ -25,15 +27,22 @@ def random_mixture(points: Reals, parts: int, random: np.random.Generator, *, fl
     return starting_mixture(points, means, floor=floor)
 
 
-def em(points: Reals, start: Mixture, *, floor: float = 4.0) -> Mixture:
-    """Climb from ``start`` to the nearest maximum of the likelihood."""
-    return refine(points, start, floor=floor)
+def daem(
+    points: Reals,
+    start: Mixture,
+    beta: float,
+    *,
+    floor: float = 4.0,
+    updates: int = 100,
+    tolerance: float = 1e-4,
+) -> Mixture:
+    """EM with the posteriors raised to ``beta`` (Eq. 3.28), which starts above 0 and grows to 1.
 
-
-def daem(points: Reals, start: Mixture, beta: float, *, floor: float = 4.0) -> Mixture:
-    """EM with the posteriors raised to ``beta`` (Eq. 3.28), which starts above 0 and grows to 1."""
+    A ``beta`` of 1 is plain EM. ``updates`` and ``tolerance`` bound the work at each beta.
+    """
+    settle = partial(refine, points, floor=floor, updates=updates, tolerance=tolerance)
     mixture = start
     while beta < 1:
-        mixture = refine(points, mixture, temperature=1 / beta, weight_power=beta, floor=floor)
+        mixture = settle(mixture, temperature=1 / beta, weight_power=beta)
         beta *= _GROWTH
-    return em(points, mixture, floor=floor)
+    return settle(mixture)

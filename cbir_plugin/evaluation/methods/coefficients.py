@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,7 +17,13 @@ from cbir_plugin.descriptors.frame import halve
 from cbir_plugin.errors import Cause, PictureError
 from cbir_plugin.evaluation.extra import require
 from cbir_plugin.evaluation.methods.base import Method, Picture
-from cbir_plugin.evaluation.methods.histograms import Histograms, kl_divergence, l1_between_histograms
+from cbir_plugin.evaluation.methods.histograms import (
+    EMPTY_SHARE,
+    EmptyShare,
+    Histograms,
+    kl_divergence,
+    l1_between_histograms,
+)
 from cbir_plugin.images.formats import identify
 
 Source = Literal["jpeg", "pixels"]
@@ -27,7 +34,10 @@ _LIBJPEG = threading.Lock()
 
 
 def dct2kl(
-    k: Annotated[int, Field(ge=1, le=67)] = 13, source: Source = "jpeg", step: _Step = 1
+    k: Annotated[int, Field(ge=1, le=67)] = 13,
+    source: Source = "jpeg",
+    step: _Step = 1,
+    empty: EmptyShare = EMPTY_SHARE,
 ) -> Method[Histograms]:
     """Algorithm 3: a histogram for each of the first k sequences of Y, Cb and Cr, by KL."""
 
@@ -35,7 +45,7 @@ def dct2kl(
         channels = coefficients(picture, source)
         return Histograms.of(_counts(values, step) for one in channels for values in sequences(one, k))
 
-    return Method(extract, kl_divergence)
+    return Method(extract, partial(kl_divergence, empty=empty))
 
 
 def low_frequency_dct(source: Source = "jpeg", step: _Step = 1) -> Method[Histograms]:

@@ -1,10 +1,11 @@
 """Histograms, and the distances between them (Eq. 1.1 and 1.9 of the thesis)."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
@@ -14,6 +15,7 @@ from cbir_plugin.evaluation.methods.base import Distances
 EMPTY_SHARE = 1e-8
 """What stands for an empty bin under a logarithm, as in section 2.3.1."""
 
+EmptyShare = Annotated[float, Field(ge=1e-30, le=0.01)]
 _QUERIES_AT_ONCE = 32
 
 
@@ -31,11 +33,11 @@ class Histograms(NamedTuple):
         return cls(bins.astype(np.int32), shares[bins].astype(np.float32))
 
 
-def kl_divergence(collection: Sequence[Histograms]) -> Distances:
-    """D(query || target), added over a picture's histograms."""
+def kl_divergence(collection: Sequence[Histograms], empty: float = EMPTY_SHARE) -> Distances:
+    """D(query || target), added over a picture's histograms. No share counts as less than ``empty``."""
     shares = _matrix(collection)
     logs = shares.copy()
-    logs.data = np.log(np.maximum(logs.data / EMPTY_SHARE, 1))
+    logs.data = np.log(np.maximum(logs.data / empty, 1))
 
     def distances(queries: Positions) -> NDArray[np.float64]:
         fit = np.hstack([logs @ shares[part].T.toarray(order="C") for part in _parts(queries)]).T

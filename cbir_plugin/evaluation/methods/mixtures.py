@@ -15,6 +15,7 @@ from cbir_plugin.mixtures import em as climbing
 from cbir_plugin.mixtures import emass as annealing
 from cbir_plugin.mixtures.diagonal import fit_diagonal, log_density, moments
 from cbir_plugin.mixtures.gaussian import Mixture, Reals
+from cbir_plugin.mixtures.ut import sigma_points
 
 _Components = Annotated[int, Field(ge=1, le=64)]
 _Count = Annotated[int, Field(ge=1)]
@@ -32,11 +33,21 @@ class Density(NamedTuple):
     weights: Reals  # (points,)
 
 
-def emass(components: _Components = 16, pixels: _Count = 2048, floor: _Floor = 4) -> Method[Density]:
-    """An RGB mixture by EMass (Algorithm 1), by the UT distance."""
+def emass(
+    components: _Components = 16,
+    pixels: _Count = 2048,
+    floor: _Floor = 4,
+    start: Annotated[float, Field(ge=0.1)] = 1,
+) -> Method[Density]:
+    """An RGB mixture by EMass (Algorithm 1), by the UT distance.
+
+    Cooling begins at the temperature ``start``. Parts that split far above 1 merge again, for good.
+    """
 
     def fit(points: Reals) -> Mixture:
-        return annealing.emass(points, components, floor=floor, schedule=annealing.THOROUGH)
+        return annealing.emass(
+            points, components, floor=floor, schedule=annealing.THOROUGH._replace(start=start)
+        )
 
     return _color_mixture(fit, pixels)
 
@@ -125,9 +136,3 @@ def _lost_likelihood(collection: Sequence[Density]) -> Distances:
         return np.array([row(query) for query in queries])
 
     return distances
-
-
-def sigma_points(f: Mixture) -> Reals:
-    d = f.means.shape[-1]
-    steps = np.linalg.cholesky(d * f.covariances).swapaxes(-1, -2)
-    return (f.means[:, None] + np.concatenate([steps, -steps], axis=1)).reshape(-1, d)

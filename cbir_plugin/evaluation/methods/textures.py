@@ -1,6 +1,7 @@
 """Texture: the thesis's triplet patterns, and as baselines binary and ternary patterns and MRSAR."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from cbir_plugin.descriptors.ltp import ltp_histogram
 from cbir_plugin.evaluation.extra import require
 from cbir_plugin.evaluation.labelled import Positions
 from cbir_plugin.evaluation.methods.base import Distances, Levels, Method, Picture
-from cbir_plugin.evaluation.methods.histograms import Histograms, kl_divergence
+from cbir_plugin.evaluation.methods.histograms import EMPTY_SHARE, EmptyShare, Histograms, kl_divergence
 
 _Threshold = Annotated[int, Field(ge=1, le=255)]
 # Clockwise from the top left, as in Figure 2.4. The last four are opposite the first four.
@@ -28,13 +29,15 @@ class Gaussian(NamedTuple):
     precision: NDArray[np.float64]
 
 
-def ltp(levels: Levels = 32, neighbours: Annotated[int, Field(ge=1, le=8)] = 8) -> Method[Histograms]:
+def ltp(
+    levels: Levels = 32, neighbours: Annotated[int, Field(ge=1, le=8)] = 8, empty: EmptyShare = EMPTY_SHARE
+) -> Method[Histograms]:
     """Local triplet patterns with S levels and N neighbours, by KL."""
 
     def extract(picture: Picture) -> Histograms:
         return Histograms.of([ltp_histogram(picture.grey(), levels, neighbours)])
 
-    return Method(extract, kl_divergence)
+    return Method(extract, partial(kl_divergence, empty=empty))
 
 
 def lbp() -> Method[Histograms]:
