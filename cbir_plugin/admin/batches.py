@@ -17,7 +17,7 @@ from cbir_plugin.images import is_inline
 from cbir_plugin.ingest.donors import borrow
 from cbir_plugin.ingest.processor import Processor, Session, Started
 from cbir_plugin.ingest.state import Stored
-from cbir_plugin.ingest.work import Work, stored_values
+from cbir_plugin.ingest.work import PASSING_CAUSES, Work, stored_values
 
 _ATTEMPTS = 4
 _BASE_MAY_BE_DOWN = {Cause.NOT_ALLOWED, Cause.NOT_FOUND, Cause.UNREACHABLE, Cause.TIMED_OUT}
@@ -27,7 +27,8 @@ _BASE_MAY_BE_DOWN = {Cause.NOT_ALLOWED, Cause.NOT_FOUND, Cause.UNREACHABLE, Caus
 class Pass:
     """Which documents a pass selects, and what it does beyond describing the pending and stale ones.
 
-    A pass with a ``checkpoint`` name saves its position under it, and resumes from there.
+    A pass with a ``checkpoint`` name saves its position under it, and resumes from there. ``retry`` reads
+    failed pictures again; ``second_chance`` does so only where the cause may have been the proxy's own.
     """
 
     step: str
@@ -35,6 +36,7 @@ class Pass:
     only: Json | None = None
     part: Slice | None = None
     retry: bool = False
+    second_chance: bool = False
     recode: bool = False
     refetch: bool = False
     remove: bool = False
@@ -110,7 +112,8 @@ class Batches:
         live = self._live
         stored = Stored.of(stored_value(document.source, live.field))
         references = {} if job.remove else field_references(document.source, live.field)
-        work = Work(references, stored, live.settings, retry=job.retry, refetch=job.refetch)
+        retry = job.retry or (job.second_chance and not stored.causes.isdisjoint(PASSING_CAUSES))
+        work = Work(references, stored, live.settings, retry=retry, refetch=job.refetch)
         if not references:
             untidy = job.remove and _with_value(document, live.field, {}) != _ours(document)
             return Item(document, work) if stored.value or untidy else None
@@ -143,7 +146,7 @@ class Batches:
         return beaten
 
     def _plan_again(self, beaten: Sequence[tuple[Item, Json]], job: Pass) -> list[Item]:
-        """The present versions, where no other picture must be read. The rest come again later in the scan."""
+        """The present versions, where no other picture must be read. The rest come later in the scan."""
         live, items = self._live, []
         present = read_now(live.engine, live.index, [item.document for item, _ in beaten])
         for ((_, earlier), value), document in zip(beaten, present, strict=True):

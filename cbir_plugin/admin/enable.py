@@ -96,7 +96,7 @@ def _enable(run: Backfill, wanted: FieldSettings, donors: Sequence[LiveField], s
 
 
 def _fit(run: Backfill) -> None:
-    """Describe a random sample under the built-in model, and fit one to it: only the sample is written twice."""
+    """Describe a random sample under the built-in model and fit one to it, so only it is written twice."""
     live = run.live
     refresh(live.engine, live.index)
     untried = {"bool": {"must_not": live.has("digest")}}

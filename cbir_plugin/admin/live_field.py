@@ -116,7 +116,7 @@ class LiveField:
 
 
 def live_fields(engine: PatientEngine, target: str, field: str | None) -> list[LiveField]:
-    """The enabled fields behind a name, or just the one asked for. Raises IndexStateError if there is none."""
+    """The enabled fields behind a name, or the one asked for. Raises IndexStateError if there is none."""
     found = [
         LiveField(engine, index, name)
         for index in read_indices(engine, target)

@@ -20,12 +20,11 @@ _DEFAULTS = Settings()
 _PAGE = 5000
 _EXAMPLES = 10
 _WORTH_A_MODEL = 1000
-_OUTGROWN = 9
 
 
 @dataclass
 class Counts:
-    """Each document is in one of the five states. ``corrupt`` ones are stale; ``partly_failed``, described."""
+    """Documents by state. The ``corrupt`` are among the stale, the ``partly_failed`` among the described."""
 
     described: int = 0
     pending: int = 0
@@ -107,7 +106,7 @@ class Status:
 
 
 def status(client: Client, index: str, *, field: str | None = None, settings: Settings = _DEFAULTS) -> Status:
-    """Count an index's documents by state. It reads only those written since the last backfill's checkpoint."""
+    """Count an index's documents by state. It reads only those written since the last backfill."""
     engine = PatientEngine(as_engine(client), settings)
     return status_of(index, live_fields(engine, index, field))
 
@@ -203,7 +202,8 @@ def _advice(live: LiveField, counts: Counts, model: Json | None) -> list[str]:
         found.append(f"{live}: once the causes are mended, run `cbir sync {name} --retry-failed`")
     if len(live.settings.models) > 1 or live.settings.upcoming:
         found.append(f"{live}: a reindex is under way; if it has stopped, `cbir sync {name}` finishes it")
-    elif model and counts.described >= _WORTH_A_MODEL:
-        if model["builtin"] or counts.described > _OUTGROWN * model["cells"] ** 2:
-            found.append(f"{live}: the index has outgrown its model; run `cbir reindex {name} --retrain`")
+    elif model and counts.described > max(
+        _WORTH_A_MODEL, 0 if model["builtin"] else (3 * model["cells"]) ** 2
+    ):
+        found.append(f"{live}: the index has outgrown its model; run `cbir reindex {name} --retrain`")
     return found

@@ -13,6 +13,7 @@ from cbir_plugin.admin.runs import backfills
 from cbir_plugin.admin.status import status_of
 from cbir_plugin.engine.catalog import enabled_fields
 from cbir_plugin.engine.connection import Client, as_engine
+from cbir_plugin.engine.ledger import WHOLE
 from cbir_plugin.engine.retry import PatientEngine
 from cbir_plugin.engine.scan import Slice
 from cbir_plugin.errors import CbirError, UsageError
@@ -21,6 +22,7 @@ from cbir_plugin.settings import Settings
 _DEFAULTS = Settings()
 _RELOAD_SECONDS = 300
 _LONGEST_WAIT = 30
+_MOST_SLICES = 1024
 
 
 def sync(
@@ -37,7 +39,7 @@ def sync(
     """Describe what is pending or stale, and mend what is corrupt or missing.
 
     It reads only the documents written since the last run. ``part=(i, n)`` takes the i-th of n slices,
-    counted from 0.
+    counted from 0 or from 1: slice n is slice 0.
     """
     chosen = _slice(part)
     lives = live_fields(PatientEngine(as_engine(client), settings), index, field)
@@ -104,15 +106,15 @@ def _sync(runs: Sequence[Backfill], part: Slice | None, retry_failed: bool) -> N
         if retry_failed:
             run.run(Pass("retrying failures", only=run.live.has("failure"), part=part, retry=True))
         if part:
-            run.run(Pass("describing", f"slice {part.number} of {part.parts}", part=part))
+            run.run(Pass("describing", f"slice {part.number} of {part.parts}", part=part, second_chance=True))
         else:
-            changeover.catch_up(run)
+            changeover.catch_up(run, Pass("describing", WHOLE, second_chance=True))
 
 
 def _slice(part: tuple[int, int] | None) -> Slice | None:
     if part is None:
         return None
-    chosen = Slice(*part)
-    if not 0 <= chosen.number < chosen.parts <= 1024:
-        raise UsageError(f"slice {chosen.number}/{chosen.parts}: I/N needs N up to 1024, and I from 0 to N-1")
-    return chosen if chosen.parts > 1 else None
+    number, parts = part
+    if not 0 <= number <= parts <= _MOST_SLICES or not parts:
+        raise UsageError(f"slice {number}/{parts}: I/N needs N from 1 to {_MOST_SLICES}, and I from 0 to N")
+    return Slice(number % parts, parts) if parts > 1 else None

@@ -89,7 +89,9 @@ def enable(**arguments: Any) -> None:
     metavar="SECONDS",
     help="Pause between the rounds of --watch.",
 )
-@click.option("--slice", "part", metavar="I/N", callback=_part, help="Take slice I of N, counted from 0.")
+@click.option(
+    "--slice", "part", metavar="I/N", callback=_part, help="Take slice I of N, counted from 0 or 1."
+)
 @click.option("--retry-failed", is_flag=True, help="Read the pictures that failed again too.")
 @dry_run_option
 @json_option

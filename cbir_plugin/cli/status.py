@@ -42,9 +42,9 @@ def status_lines(found: "Status") -> list[str]:
     for each in found.fields:
         counts = each.counts
         lines.append(
-            f"{each.field} of {each.index}: {counts.documents:,} documents = {counts.described:,} described + "
-            f"{counts.pending:,} pending + {counts.stale:,} stale + {counts.failed:,} failed + "
-            f"{counts.without_picture:,} without a picture"
+            f"{each.field} of {each.index}: {counts.documents:,} documents = "
+            f"{counts.described:,} described + {counts.pending:,} pending + {counts.stale:,} stale + "
+            f"{counts.failed:,} failed + {counts.without_picture:,} without a picture"
         )
         lines.append(f"  pictures: {counts.pictures:,}, about {size(counts.bytes)} a copy")
         lines.append(f"  ranked by: {', '.join(each.descriptors)}")

@@ -22,7 +22,14 @@ from cbir_plugin.sketch import SketchModel
 MAX_PICTURES = 1000
 """Only this many of a field's values are described."""
 
-_GONE_FOR_NOW = (Cause.NOT_ALLOWED, Cause.ACCESS_DENIED, Cause.UNREACHABLE, Cause.TIMED_OUT, Cause.HOST_ERROR)
+PASSING_CAUSES = (
+    Cause.NOT_ALLOWED,
+    Cause.ACCESS_DENIED,
+    Cause.UNREACHABLE,
+    Cause.TIMED_OUT,
+    Cause.HOST_ERROR,
+)
+"""The causes that say nothing about the picture itself."""
 
 
 class Work:
@@ -87,7 +94,7 @@ class Work:
             self.blobs[at] = outcome
             return
         self.errors[at] = outcome
-        if self._refetch and outcome.cause not in _GONE_FOR_NOW:
+        if self._refetch and outcome.cause not in PASSING_CAUSES:
             self.blobs.pop(at, None)
 
     def follow(self, earlier: "Work") -> None:

@@ -12,7 +12,7 @@ from werkzeug.routing import PathConverter, Rule
 
 from cbir_plugin.engine.connection import OWN_CALL_HEADER, HttpEngine
 from cbir_plugin.errors import CbirError, EngineError, NotFoundError, UsageError
-from cbir_plugin.proxy import page, searches
+from cbir_plugin.proxy import page, searches, writes
 from cbir_plugin.proxy.context import Services
 from cbir_plugin.proxy.forward import forward
 from cbir_plugin.proxy.monitoring import monitor
@@ -54,7 +54,7 @@ def create_app(settings: Settings) -> Flask:
     app.url_value_preprocessor(_decode_segments)
     app.before_request(_refuse_own_calls)
     app.register_error_handler(Exception, _report)
-    for blueprint in (page.blueprint, searches.blueprint):
+    for blueprint in (page.blueprint, searches.blueprint, writes.blueprint):
         app.register_blueprint(blueprint)
     app.url_map.add(Rule("/<anything:path>", endpoint="other"))
     app.view_functions["other"] = _pass_through

@@ -4,12 +4,14 @@ import gzip
 import io
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import IO
 
 from flask import current_app, g, request
 
 from cbir_plugin.engine.connection import HttpEngine
 from cbir_plugin.errors import BodyTooLargeError, UsageError
+from cbir_plugin.ingest import Processor
 from cbir_plugin.search.context import Resources
 
 HOP_BY_HOP = frozenset(
@@ -29,6 +31,11 @@ class Services(Resources):
     """All that the requests of one process share. ``engine`` carries nobody's credentials."""
 
     engine: HttpEngine
+
+    @cached_property
+    def processor(self) -> Processor:
+        """Describes the pictures of writes."""
+        return Processor(self.reader, self.settings)
 
 
 def services() -> Services:
