@@ -1,5 +1,6 @@
 """TREC judgements and a list of each topic's examples, read into a labelled set."""
 
+import csv
 import re
 import unicodedata
 from collections import defaultdict
@@ -11,10 +12,8 @@ import numpy as np
 from cbir_plugin.errors import UsageError
 from cbir_plugin.evaluation.labelled import LabelledSet, Positions, Topic
 
-# The picture's name may hold spaces, and so may the topic's where tabs part the columns.
-_GRADE = r"(?P<grade>[+-]?\d{1,9})(?:\.0+)?"
-_TABBED = re.compile(rf"(?P<topic>[^\t]+)\t+(?:Q?\d+\t+)?(?P<picture>[^\t]+)\t\s*{_GRADE}", re.IGNORECASE)
-_SPACED = re.compile(rf"(?P<topic>\S+)\s+Q?[\d.]+\s+(?P<picture>\S(?:.*\S)?)\s+{_GRADE}", re.IGNORECASE)
+_ITERATION = re.compile(r"Q?[\d.]+", re.IGNORECASE)
+_GRADE = re.compile(r"[+-]?\d{1,9}(\.0+)?")
 _LONGEST_LINE = 1 << 16
 
 
@@ -75,14 +74,17 @@ def read_qrels(qrels: Path, topics: Path | None = None, pictures: Sequence[str] 
 
 def _judgements(path: Path, names: _Names) -> dict[str, dict[int, int]]:
     judgements: dict[str, dict[int, int]] = defaultdict(dict)
-    for where, line in _lines(path):
-        match = _TABBED.fullmatch(line) or _SPACED.fullmatch(line)
-        if match is None:
+    for where, (topic, *cells) in _rows(path):
+        if len(cells) > 2 and _ITERATION.fullmatch(cells[0]):
+            cells = cells[1:]
+        picture = " ".join(cells[:-1])
+        if not picture or not _GRADE.fullmatch(cells[-1]) or (len(cells) > 2 and not names.knows(picture)):
             raise UsageError(
                 f"{where}: expected 'topic 0 picture grade', parted by spaces or tabs, with a whole number "
-                f"for the grade and no header; found {line[:80]!r}"
+                "for the grade, no header, and quotes around a name with spaces; "
+                f"found {' '.join([topic, *cells])[:80]!r}"
             )
-        topic, picture, grade = _unquoted(match["topic"]), _unquoted(match["picture"]), int(match["grade"])
+        grade = int(float(cells[-1]))
         if judgements[topic].setdefault(names.position(picture, where), grade) != grade:
             raise UsageError(f"{where}: {picture!r} already has another grade for topic {topic!r}")
     if not judgements:
@@ -92,36 +94,34 @@ def _judgements(path: Path, names: _Names) -> dict[str, dict[int, int]]:
 
 def _examples(path: Path, names: _Names, judged: Container[str]) -> dict[str, list[int]]:
     examples: dict[str, list[int]] = defaultdict(list)
-    for where, line in _lines(path):
-        topic, *pictures = line.split("\t") if "\t" in line else line.split(maxsplit=1)
+    for where, (topic, *pictures) in _rows(path):
         if not pictures:
             raise UsageError(
-                f"{where}: expected 'topic picture', parted by a space or tab; found {line[:80]!r}"
+                f"{where}: expected 'topic picture', parted by spaces or tabs; found {topic[:80]!r}"
             )
-        if _unquoted(topic) not in judged:
-            continue
-        if "\t" not in line and not names.knows(_unquoted(pictures[0])):
-            pictures = pictures[0].split()
-        examples[_unquoted(topic)] += [names.position(_unquoted(name), where) for name in pictures if name]
+        if topic not in judged:
+            raise UsageError(
+                f"{where}: topic {topic!r} has no judgements; correct the line, or put # before it"
+            )
+        if names.knows(whole := " ".join(pictures)):
+            pictures = [whole]
+        examples[topic] += [names.position(name, where) for name in pictures]
     return examples
 
 
-def _lines(path: Path) -> Iterator[tuple[str, str]]:
-    """Each line that is neither blank nor a comment, with its place."""
+def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """The place and cells of each line that is neither blank nor a comment. A tab, if any, parts them."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise UsageError(f"cannot read {path} as UTF-8 text: {error}") from None
-    for number, line in enumerate(text.split("\n"), start=1):
+    for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
+        where = f"{path}, line {number}"
         if len(line) > _LONGEST_LINE:
-            raise UsageError(f"{path}, line {number}: longer than {_LONGEST_LINE} characters")
-        if (line := line.strip()) and not line.startswith("#"):
-            yield f"{path}, line {number}", line
-
-
-def _unquoted(text: str) -> str:
-    text = text.strip()
-    return text[1:-1] if len(text) > 2 and text[0] == text[-1] == '"' else text
+            raise UsageError(f"{where}: longer than {_LONGEST_LINE} characters")
+        row = next(csv.reader([line], delimiter="\t" if "\t" in line else " "))
+        if (cells := [cell.strip() for cell in row if cell.strip()]) and not line.startswith("#"):
+            yield where, cells
 
 
 def _plain(path: str) -> str:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from cbir_plugin.errors import UsageError
@@ -44,6 +46,7 @@ def tabbed(text):
         lambda text: text.replace(" 2\n", " 2.0\n") + text,
         lambda text: text.replace("a/two words.jpg", '"a/two words.jpg"'),
         tabbed,
+        lambda text: re.sub(r"[^\t\n]+", r'"\g<0>"', tabbed(text)),
         lambda text: tabbed(text).replace("\n", "\t\t\n") + "\t\t\t\n",
         lambda text: tabbed(text).replace("\t0\t", "\t"),
     ],
@@ -53,8 +56,8 @@ def test_files_as_people_save_them_read_alike(read, save):
     assert (labelled.pictures, summary(labelled)) == (tuple(PICTURES), EXPECTED)
 
 
-def test_a_line_may_hold_several_examples_and_unjudged_topics_are_passed_over(read):
-    labelled = read(topics="topic example\nt1 one five\nt2\ttwo words\nt9 missing")
+def test_a_line_may_hold_several_examples(read):
+    labelled = read(topics="t1 one five\nt2\ttwo words")
     assert (labelled.pictures, summary(labelled)) == (tuple(PICTURES), EXPECTED)
 
 
@@ -83,6 +86,7 @@ def test_leaving_pictures_out_renumbers_the_rest(read):
         ({"qrels": "t1 0 " + "x " * 40_000}, "longer than"),
         ({"qrels": "t1 0 one 1", "pictures": ["a/one.jpg", "b/one.png"]}, "could be a/one.jpg or b/one.png"),
         ({"topics": "t1 one"}, "no example for topic 't2'"),
+        ({"topics": TOPICS + "T1 four"}, "line 4: topic 'T1' has no judgements"),
         ({"topics": "t1,one"}, "line 1: expected 'topic picture'"),
         ({"encoding": "utf-16"}, "as UTF-8"),
     ],

@@ -14,7 +14,6 @@ from cbir_plugin.descriptors import Frame
 from cbir_plugin.descriptors.base import Floats
 from cbir_plugin.descriptors.dct import ZIGZAG, block_dct
 from cbir_plugin.descriptors.frame import halve
-from cbir_plugin.errors import Cause, PictureError
 from cbir_plugin.evaluation.extra import require
 from cbir_plugin.evaluation.methods.base import Method, Picture
 from cbir_plugin.evaluation.methods.histograms import (
@@ -61,8 +60,8 @@ def low_frequency_dct(source: Source = "jpeg", step: _Step = 1) -> Method[Histog
 def coefficients(picture: Picture, source: Source) -> list[Floats]:
     """Y, Cb and Cr, level-shifted, each shaped (8, 8, block rows, block columns).
 
-    From pixels, chroma is halved first, as most encoders do. A file that has no such coefficients of its
-    own, such as a PNG or a CMYK JPEG, is always taken from pixels.
+    From pixels, chroma is halved first, as most encoders do. A file whose own coefficients cannot be
+    had, such as a PNG or a CMYK or arithmetic-coded JPEG, is always taken from pixels.
     """
     if source == "jpeg" and identify(picture.data).name == "JPEG" and (own := _dequantised(picture.data)):
         return own
@@ -98,8 +97,6 @@ def _dequantised(data: bytes) -> list[Floats] | None:
             stored = [jpeg.Y, jpeg.Cb, jpeg.Cr] if jpeg.has_chrominance else [jpeg.Y]
             tables = [jpeg.qt[number].astype(np.float32) for number in jpeg.quant_tbl_no[: len(stored)]]
         except OSError:
-            raise PictureError(
-                Cause.UNSUPPORTED, "libjpeg cannot read this file's coefficients; use source=pixels"
-            ) from None
+            return None
     channels = [(blocks * table).transpose(2, 3, 0, 1) for blocks, table in zip(stored, tables, strict=True)]
     return channels + [np.zeros((8, 8, 2, 2), np.float32)] * (3 - len(channels))
