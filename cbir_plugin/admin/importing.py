@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cbir_plugin.admin.importing_columns import TEXT, Column, column_of
 from cbir_plugin.admin.importing_csv import IMAGE, Row, Table, read_table
-from cbir_plugin.admin.importing_folder import list_pictures, title_of
+from cbir_plugin.admin.importing_folder import require_pictures, title_of
 from cbir_plugin.engine.connection import Client, Engine, Json, as_engine, engine_error, ndjson, path
 from cbir_plugin.engine.indices import read_indices
 from cbir_plugin.engine.retry import PatientEngine
@@ -62,11 +62,8 @@ def import_folder(
         raise UsageError(f"{index!r} is not the name of one index")
     engine, folder = PatientEngine(as_engine(client), settings), Path(folder)
     table = read_table(Path(metadata), encoding) if metadata else Table([], [], ",")
-    listing = list_pictures(folder)
+    listing = require_pictures(folder)
     names = listing.pictures
-    if not names:
-        causes = "".join(f"; {name}: {cause}" for name, cause in list(listing.skipped.items())[:1])
-        raise NotFoundError(f"there is no picture to import under {folder}{causes}")
     report = ImportReport(
         index, dry_run, len(names), other_files=listing.other_files, skipped=listing.skipped
     )

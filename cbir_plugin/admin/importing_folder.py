@@ -61,6 +61,15 @@ def list_pictures(folder: Path) -> Listing:
     return listing
 
 
+def require_pictures(folder: Path) -> Listing:
+    """The same listing, or a NotFoundError if it has no picture."""
+    listing = list_pictures(folder)
+    if not listing.pictures:
+        example = "".join(f"; {name!r}: {cause}" for name, cause in list(listing.skipped.items())[:1])
+        raise NotFoundError(f"there is no picture to import under {folder}{example}")
+    return listing
+
+
 def title_of(name: str) -> str:
     """The words of a file's name: ``shoes/red_ankle-boot.jpg`` gives ``red ankle boot``."""
     return " ".join(re.sub("[_-]", " ", PurePosixPath(name).stem).split())

@@ -13,8 +13,6 @@ from PIL import Image, ImageOps
 
 from cbir_plugin.errors import NotFoundError
 
-EXAMPLE_ID = "espresso-cup/natural-1.jpg"
-
 
 class _Subject(NamedTuple):
     name: str
@@ -25,19 +23,19 @@ class _Subject(NamedTuple):
 
 
 _SUBJECTS = (
-    _Subject("Astronaut", "astronaut.png", "space", (0.42, 0.3)),
-    _Subject("Rocket at dusk", "rocket.jpg", "space", (0.5, 0.6)),
-    _Subject("Galaxies", "hubble_deep_field.jpg", "space", (0.6, 0.5)),
+    _Subject("Astronaut portrait", "astronaut.png", "space", (0.42, 0.3)),
+    _Subject("Rocket launch", "rocket.jpg", "space", (0.5, 0.6)),
+    _Subject("Distant galaxies", "hubble_deep_field.jpg", "space", (0.6, 0.5)),
     _Subject("Moon craters", "moon.png", "space", (0.55, 0.3), "#858a93"),
     _Subject("Tabby cat", "chelsea.png", "home", (0.55, 0.5)),
     _Subject("Espresso cup", "coffee.png", "home", (0.48, 0.45)),
-    _Subject("Photographer", "camera.png", "history", (0.45, 0.3), "#808080"),
+    _Subject("Tripod camera", "camera.png", "history", (0.45, 0.3), "#808080"),
     _Subject("Greek coins", "coins.png", "history", (0.5, 0.5), "#9a7b2f"),
     _Subject("Stained tissue", "ihc.png", "science", (0.55, 0.55)),
-    _Subject("Retina", "retina.jpg", "science", (0.35, 0.5)),
+    _Subject("Human retina", "retina.jpg", "science", (0.35, 0.5)),
     _Subject("Brick path", "brick.png", "garden", (0.5, 0.5), "#b5573a"),
-    _Subject("Lawn", "grass.png", "garden", (0.5, 0.5), "#5a8f32"),
-    _Subject("Gravel", "gravel.png", "garden", (0.5, 0.5), "#948b7c"),
+    _Subject("Clover lawn", "grass.png", "garden", (0.5, 0.5), "#5a8f32"),
+    _Subject("Loose gravel", "gravel.png", "garden", (0.5, 0.5), "#948b7c"),
 )
 # A view keeps a share of the photo's width, and is moved off the subject's centre by some of that width.
 _VIEWS = ((1.0, 0.0), (0.8, -0.1), (0.68, 0.12), (0.55, 0.0), (0.85, 0.1), (0.6, -0.15))
@@ -56,11 +54,12 @@ def write_samples(folder: Path) -> Path:
         (folder / slug).mkdir(parents=True, exist_ok=True)
         with Image.open(photos / subject.file) as file:
             photo = file.convert("RGB")
+        numbers = itertools.count(1)
         for ink, (colour, views) in _INKS.items():
             tone = colour or subject.tone
             printed = ImageOps.colorize(photo.convert("L"), "black", "white", tone) if tone else photo
-            for number, view in enumerate(_VIEWS[:views], 1):
-                name = f"{slug}/{ink}-{number}.jpg"
+            for view in _VIEWS[:views]:
+                name = f"{slug}/{next(numbers):02}.jpg"
                 _cut(printed, subject.centre, *view).save(folder / name, quality=90)
                 product, price = next(products)
                 rows.append([name, f"{subject.name} {product}", subject.theme, ink, str(price)])

@@ -8,9 +8,9 @@ from flask.typing import ResponseReturnValue
 from cbir_plugin.engine.catalog import Enabled, enabled_fields
 from cbir_plugin.engine.connection import Engine
 from cbir_plugin.engine.documents import Target, read_document
-from cbir_plugin.engine.stored import field_values, stored_name
+from cbir_plugin.engine.stored import field_references, stored_name
 from cbir_plugin.errors import NotFoundError, UsageError
-from cbir_plugin.images import clean_reference, thumbnail
+from cbir_plugin.images import thumbnail
 from cbir_plugin.proxy.context import caller_engine, services
 
 blueprint = Blueprint("page", __name__, url_prefix="/_cbir", static_folder="static")
@@ -69,16 +69,15 @@ def _thumbnail() -> Response:
     engine, shared, doc_id = caller_engine(), services(), _required("id")
     enabled = _enabled(engine)
     field = enabled[0].field
+    whole = field.partition(".")[
+        0
+    ]  # A dotted filter would drop some of a list's objects, and shift the rest.
     hit = read_document(
-        engine, _required("index"), doc_id, source=[field], routing=request.args.get("routing")
+        engine, _required("index"), doc_id, source=[whole], routing=request.args.get("routing")
     )
     position = request.args.get("picture")
-    references = (
-        clean_reference(value)
-        for at, value in enumerate(field_values(hit.get("_source", {}), field))
-        if position in (None, str(at))
-    )
-    reference = next(filter(None, references), None)
+    references = field_references(hit.get("_source", {}), field)
+    reference = next((text for at, text in references.items() if position in (None, str(at))), None)
     settings_id = next((each.settings_id for each in enabled if each.index_name == hit["_index"]), None)
     if reference is None or settings_id is None:
         raise NotFoundError(f"the document [{doc_id}] has no such picture in [{field}]")

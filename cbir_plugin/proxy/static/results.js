@@ -47,7 +47,7 @@ function part(descriptor, similarity) {
   const node = fromTemplate("#part");
   $("dt", node).textContent = $("dt", node).title = descriptor;
   $("dd", node).textContent = similarity.toFixed(2);
-  $("dd", node).style.setProperty("--share", `${similarity * 100}%`);
+  node.style.setProperty("--share", `${similarity * 100}%`);
   return node;
 }
 

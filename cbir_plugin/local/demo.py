@@ -1,0 +1,141 @@
+"""The whole product on one folder: a trial engine, an index of the folder, and the proxy in front."""
+
+import contextlib
+import json
+import shlex
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from cbir_plugin.admin.enable import enable
+from cbir_plugin.admin.importing import import_folder
+from cbir_plugin.admin.importing_csv import IMAGE
+from cbir_plugin.admin.importing_folder import require_pictures
+from cbir_plugin.admin.report import Progress, Report
+from cbir_plugin.descriptors import warm_up
+from cbir_plugin.engine.connection import HttpEngine, path
+from cbir_plugin.engine.stored import stored_name
+from cbir_plugin.errors import CbirError
+from cbir_plugin.local.account import scratch_folder
+from cbir_plugin.local.engine import Engine
+from cbir_plugin.local.install import DEFAULT_VERSION
+from cbir_plugin.local.process import free_port
+from cbir_plugin.local.samples import write_samples
+from cbir_plugin.local.serving import Proxy, run_proxy
+from cbir_plugin.settings import Settings
+
+INDEX = "demo"
+
+_BATCH = 200
+
+
+@dataclass(frozen=True)
+class Ready:
+    """Where a running demo is, and a shell command that searches it."""
+
+    url: str
+    page: str
+    engine: str
+    index: str
+    curl: str
+
+
+def run_demo(
+    folder: Path | None = None,
+    *,
+    metadata: Path | None = None,
+    port: int = Settings.port,
+    version: str = DEFAULT_VERSION,
+    on_ready: Callable[[Ready], None],
+    say: Callable[[str], None] = lambda line: None,
+) -> NoReturn:
+    """Serve ``folder``, or the sample catalogue, until interrupted. Nothing that it writes outlasts it.
+
+    ``on_ready`` is called once, as soon as the first pictures can be found. The user's own settings are not
+    read, so no other engine is ever reached.
+    """
+    with contextlib.ExitStack() as running:
+        if folder is None:
+            folder = running.enter_context(scratch_folder())
+            metadata = write_samples(folder)
+        folder = folder.resolve()
+        require_pictures(folder)
+        node = Engine(version, quick=True, say=say)
+        running.callback(node.stop)
+        node.launch()
+        say("Loading the picture code; the first run also compiles it")
+        warm_up()
+        node.wait_until_ready()
+        proxy = _start_proxy(running, node.url, folder, port, say)
+
+        settings = Settings(url=node.url, allow=(str(folder),), batch_size=_BATCH)
+        engine = HttpEngine(settings)
+        imported = import_folder(engine, folder, INDEX, metadata=metadata, settings=settings)
+        say(
+            f"Describing {imported.created:,} pictures; the page opens with the first, and shows the progress"
+        )
+        announced = False
+
+        def announce() -> None:
+            nonlocal announced
+            if not announced and (example := _described_id(engine)):
+                announced = True
+                on_ready(Ready(proxy.url, f"{proxy.url}/_cbir/", node.url, INDEX, _curl(proxy.url, example)))
+
+        def advance(step: Progress) -> None:
+            if step.done < step.total:
+                announce()
+
+        report = enable(engine, INDEX, IMAGE, base=str(folder), progress=advance, settings=settings)
+        if report.problem:
+            raise CbirError(report.problem)
+        say(_outcome(report, imported.skipped))
+        announce()
+        while True:
+            node.check()
+            proxy.check()
+            time.sleep(0.5)
+
+
+def _start_proxy(
+    running: contextlib.ExitStack, engine_url: str, folder: Path, port: int, say: Callable[[str], None]
+) -> Proxy:
+    def start(port: int) -> Proxy:
+        flags = ("--url", engine_url, "--allow", str(folder), "--workers", "1", "--port", str(port))
+        return running.enter_context(run_proxy(*flags))
+
+    if port and free_port(port) == port:
+        with contextlib.suppress(CbirError):  # Another demo may take the port first.
+            return start(port)
+    if port:
+        say(f"Port {port} is in use, so the demo takes another")
+    return start(0)
+
+
+def _described_id(engine: HttpEngine) -> str | None:
+    engine.call("POST", path(INDEX, "_refresh"))
+    described = {"exists": {"field": stored_name(IMAGE, "model")}}
+    search = {"size": 1, "query": described, "sort": IMAGE, "_source": False}
+    return next(
+        (hit["_id"] for hit in engine.call("POST", path(INDEX, "_search"), search)["hits"]["hits"]), None
+    )
+
+
+def _curl(url: str, example: str) -> str:
+    body = json.dumps({"size": 3, "query": {"visual": {"like": {"_id": example}}}})
+    return (
+        f"curl -s '{url}/{INDEX}/_search?pretty' -H 'Content-Type: application/json' -d {shlex.quote(body)}"
+    )
+
+
+def _outcome(report: Report, skipped: dict[str, str]) -> str:
+    assert report.status
+    counts = report.status.counts
+    left_out = skipped | {failure["_id"]: failure["reason"] for failure in report.failures}
+    lines = [f"{counts.described:,} pictures are described"]
+    if left_out:
+        lines[0] += f", and {counts.failed + len(skipped):,} could not be:"
+        lines += [f"  {name!r}: {cause}" for name, cause in list(left_out.items())[:5]]
+    return "\n".join(lines)
