@@ -29,6 +29,7 @@ from cbir_plugin.settings import Settings
 INDEX = "demo"
 
 _BATCH = 200
+_ENOUGH_TO_SEARCH = 100
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ def run_demo(
     ``on_ready`` is called once, as soon as the first pictures can be found. The user's own settings are not
     read, so no other engine is ever reached.
     """
+    early = folder is not None  # The samples take a moment, and are better shown whole.
     with contextlib.ExitStack() as running:
         if folder is None:
             folder = running.enter_context(scratch_folder())
@@ -73,9 +75,7 @@ def run_demo(
         settings = Settings(url=node.url, allow=(str(folder),), batch_size=_BATCH)
         engine = HttpEngine(settings)
         imported = import_folder(engine, folder, INDEX, metadata=metadata, settings=settings)
-        say(
-            f"Describing {imported.created:,} pictures; the page opens with the first, and shows the progress"
-        )
+        say(f"Describing {imported.created:,} pictures")
         announced = False
 
         def announce() -> None:
@@ -85,7 +85,7 @@ def run_demo(
                 on_ready(Ready(proxy.url, f"{proxy.url}/_cbir/", node.url, INDEX, _curl(proxy.url, example)))
 
         def advance(step: Progress) -> None:
-            if step.done < step.total:
+            if early and _ENOUGH_TO_SEARCH <= step.done < step.total:
                 announce()
 
         report = enable(engine, INDEX, IMAGE, base=str(folder), progress=advance, settings=settings)
