@@ -9,8 +9,10 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from http.client import HTTPConnection
+from http.client import CONTINUE, HTTPConnection, HTTPResponse
 from typing import Any, NamedTuple, cast
+
+from urllib3.util import wait_for_read
 
 from cbir_plugin.images.limits import Deadline
 from cbir_plugin.images.policy import is_public, refusal
@@ -40,6 +42,13 @@ class _Socket(socket.socket):
 
 class _TlsSocket(_Socket, ssl.SSLSocket):
     pass
+
+
+class _Response(HTTPResponse):
+    def _read_status(self) -> tuple[str, int, str]:
+        """Skip every interim reply, such as 103, or the real one would answer the next request."""
+        version, status, reason = super()._read_status()  # type: ignore[misc]
+        return version, CONTINUE if status < 200 else status, reason
 
 
 class _Idle(NamedTuple):
@@ -84,6 +93,9 @@ class Connections:
             if place is None:
                 return None
             connection = self._idle.pop(place).connection
+        if wait_for_read(connection.sock, 0):  # closed by the host, or sent what nobody asked for
+            connection.close()
+            return None
         cast(_Socket, connection.sock).deadline = deadline
         connection.sock.settimeout(seconds)
         return connection
@@ -112,6 +124,7 @@ class Connections:
         channel.deadline = deadline
         connection = HTTPConnection(name, url.port)
         connection.auto_open = False  # it would resolve the name again, unchecked
+        connection.response_class = _Response
         connection.sock = channel
         return connection
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from http.client import HTTPConnection, HTTPException, HTTPResponse, IncompleteRead
+from typing import cast
 
 from cbir_plugin.errors import Cause, PictureError
 from cbir_plugin.images.connections import Connections, Resolver
@@ -87,7 +88,9 @@ class Fetcher:
     def _body(self, reply: HTTPResponse, take: Callable[[int], None]) -> bytes:
         check_bytes(reply.length or 0, self._settings)
         zipped = reply.getheader("Content-Encoding", "").lower() in ("gzip", "x-gzip")
-        stream = gzip.GzipFile(fileobj=reply) if zipped else reply
+        # Through readinto, because reply.read has no bound when a chunk claims a negative size.
+        raw = io.BufferedReader(cast(io.RawIOBase, reply))
+        stream = gzip.GzipFile(fileobj=raw) if zipped else raw
         body = io.BytesIO()
         while chunk := stream.read(_CHUNK):
             before = body.tell()

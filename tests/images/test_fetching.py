@@ -115,8 +115,10 @@ def test_the_request_is_escaped_named_and_kept_alive(host):
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (len(jpeg()), jpeg()),
         then_hang_up(b"HTTP/1.0 200 OK\r\n\r\n" + jpeg()),
         then_hang_up(PICTURE),
+        b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n" + PICTURE,
+        PICTURE + reply(body=bytes(20_000)),
     ],
-    ids=["gzip", "chunked", "no length", "closed while idle"],
+    ids=["gzip", "chunked", "no length", "closed while idle", "interim reply", "surplus reply"],
 )
 def test_every_framing_gives_the_same_bytes_again_and_again(host, step):
     server = host(step)
@@ -167,7 +169,13 @@ def test_a_host_that_asks_for_a_long_pause_is_not_asked_again(host, when):
 )
 def test_too_many_bytes_are_refused(host, step):
     server = host(step)
-    assert fetch(reader_for(server.url, max_picture_bytes=50_000), server.url).cause is Cause.TOO_MANY_BYTES
+    error = fetch(reader_for(server.url, max_picture_bytes=50_000, fetch_timeout=5), server.url)
+    assert error.cause is Cause.TOO_MANY_BYTES
+
+
+def test_a_chunk_of_negative_size_is_not_read_for_ever(host):
+    server = host(dripping(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n-1\r\n" + bytes(1 << 20)))
+    assert fetch(reader_for(server.url, fetch_timeout=5), server.url).cause is Cause.HOST_ERROR
 
 
 def test_a_large_body_that_is_no_picture_is_abandoned(host):
