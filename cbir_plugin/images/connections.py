@@ -3,6 +3,7 @@
 import functools
 import socket
 import ssl
+import sys
 import threading
 import time
 import weakref
@@ -37,6 +38,9 @@ class _Socket(socket.socket):
 
     def recv_into(self, *arguments: Any, **options: Any) -> int:
         self.settimeout(self.deadline.left())
+        if sys.platform == "linux":
+            # A host that writes its headers and body apart would wait 40 ms for our delayed acknowledgement.
+            self.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         return super().recv_into(*arguments, **options)
 
 
