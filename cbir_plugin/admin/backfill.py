@@ -1,6 +1,5 @@
 """The one loop under ``enable``, ``sync``, ``reindex`` and ``disable``."""
 
-import contextlib
 import math
 import time
 from collections import deque
@@ -10,9 +9,10 @@ from cbir_plugin.admin.batches import Batch, Batches, Pass
 from cbir_plugin.admin.cursor import Cursor
 from cbir_plugin.admin.live_field import LiveField
 from cbir_plugin.admin.report import OnProgress, Progress, Report
-from cbir_plugin.engine.indices import Shard
+from cbir_plugin.engine.indices import Shard, check_same
 from cbir_plugin.engine.ledger import WHOLE
 from cbir_plugin.engine.scan import Document, ShardScan, refresh
+from cbir_plugin.errors import EngineError
 from cbir_plugin.ingest.processor import Processor, Session
 
 _ROUNDS = 5
@@ -42,14 +42,20 @@ class Backfill:
         self._cursors: dict[tuple[str, str], list[Cursor]] = {}
         self._saved_at = time.monotonic()
 
-    def run(self, job: Pass) -> bool:
-        """Make one pass, and say whether it left no document undone."""
+    def run(self, job: Pass) -> None:
+        """Make one pass."""
         with Session(self._processor) as session:
             while True:
-                with contextlib.suppress(_SettingsChanged):
+                try:
                     return self._pass(job, session)
+                except _SettingsChanged:
+                    continue
+                except EngineError as error:
+                    if error.status == 404:
+                        check_same(self.live.engine, self.live.index)
+                    raise
 
-    def _pass(self, job: Pass, session: Session) -> bool:
+    def _pass(self, job: Pass, session: Session) -> None:
         live, report = self.live, self.report
         shards = live.index.shards(live.engine)
         cursors = self._cursors_for(job, shards)
@@ -64,11 +70,9 @@ class Backfill:
             shards = live.index.shards(live.engine)
         else:
             refresh(live.engine, live.index)
-        done = all(cursor.checkpoint == cursor.position for cursor in cursors)
         if job.recode and job.checkpoint and not report.dry_run:
             self._save(WHOLE, shards, cursors)
             live.ledger.save_checkpoint(job.checkpoint, "", None)
-        return done
 
     def _cursors_for(self, job: Pass, shards: Sequence[Shard]) -> list[Cursor]:
         """A pass resumes from its checkpoint or, in a watch, from where it was."""
@@ -114,8 +118,11 @@ class Backfill:
                 progress(Progress(job.step, done, max(done, total)))
 
         for shard in shards:
-            for documents, end in _pages(scan, shard, cursors[shard.number]):
-                ahead.append((self.batches.start(documents, job, session), shard, end, len(documents)))
+            cursor = cursors[shard.number]
+            for documents, end in _pages(scan, shard, cursor):
+                ahead.append(
+                    (self.batches.start(documents, job, session, cursor), shard, end, len(documents))
+                )
                 if len(ahead) > _PAGES_AHEAD or settings.rate:
                     finish_oldest()
         while ahead:

@@ -20,6 +20,7 @@ from cbir_plugin.ingest.state import Stored
 from cbir_plugin.ingest.work import PASSING_CAUSES, Work, stored_values
 
 _ATTEMPTS = 4
+_MOST_REFUSALS = 10_000
 _BASE_MAY_BE_DOWN = {Cause.NOT_ALLOWED, Cause.NOT_FOUND, Cause.UNREACHABLE, Cause.TIMED_OUT}
 
 
@@ -62,6 +63,7 @@ class Batches:
         self.report = report
         self._base_checked = False
         self._not_before = 0.0
+        self._refused: set[tuple[str, int]] = set()
 
     def check_base(self, base: str | None) -> None:
         """Stop the run if the base is refused or unreachable, rather than mark every picture failed."""
@@ -72,10 +74,15 @@ class Batches:
                 raise IndexStateError(f"the base of {self._live} cannot be read: {error}") from None
         self._base_checked = True
 
-    def start(self, documents: Sequence[Document], job: Pass, session: Session) -> Batch:
+    def start(self, documents: Sequence[Document], job: Pass, session: Session, cursor: Cursor) -> Batch:
         """Pick the documents that need work, and begin to read their pictures."""
         live, report = self._live, self.report
-        items = [item for document in documents if (item := self._plan(document, job))]
+        items = []
+        for document in documents:
+            if (document.id, document.seq_no) in self._refused:
+                cursor.leave(document.seq_no)
+            elif item := self._plan(document, job):
+                items.append(item)
         works = [item.work for item in items]
         if live.settings.donor and not job.refetch:
             report.pictures_borrowed += _missing(works)
@@ -162,9 +169,8 @@ class Batches:
     def _throttle(self, documents: int) -> None:
         if rate := self._processor.settings.rate:
             now = time.monotonic()
-            self._not_before = max(self._not_before, now - 1) if self._not_before else now
             time.sleep(max(0, self._not_before - now))
-            self._not_before += documents / rate
+            self._not_before = max(self._not_before, now) + documents / rate
 
     def _note_written(self, work: Work) -> None:
         self.report.written += 1
@@ -184,6 +190,9 @@ class Batches:
         self.report.refused += 1
         if len(self.report.refusals) < LISTED:
             self.report.refusals.append(self._named(item) | {"reason": outcome.refusal})
+        self._refused.add((item.document.id, item.document.seq_no))
+        if len(self._refused) >= _MOST_REFUSALS:
+            raise IndexStateError(f"the run has stopped: {self.report.problem}")
 
     def _named(self, item: Item) -> Json:
         return {"_index": self._live.index.name, "_id": item.document.id}

@@ -17,7 +17,7 @@ from cbir_plugin.engine.stored import model_key, stored_name
 from cbir_plugin.ingest.state import Stored
 from cbir_plugin.sketch import FIT_SAMPLE, SketchModel
 
-CATCH_UP = Pass("describing", WHOLE)
+CATCH_UP = Pass("updating", WHOLE)
 
 _PAGE = 1000
 
@@ -95,15 +95,15 @@ def mend(run: Backfill) -> None:
 def catch_up(run: Backfill, job: Pass = CATCH_UP) -> None:
     """Make a pass over the whole index, and end any changeover that it completes."""
     live = run.live
-    complete = run.run(job)
-    if run.report.dry_run or not complete or (len(live.settings.models) < 2 and not live.settings.upcoming):
-        return
-    old = {
-        "terms": {stored_name(live.field, "model"): [model_key(each) for each in live.settings.models[1:]]}
-    }
-    if live.has_changed() or (live.count(old) and (not run.run(CATCH_UP) or live.count(old))):
+    run.run(job)
+    if run.report.dry_run or (len(live.settings.models) < 2 and not live.settings.upcoming):
         return
     settings = live.settings
+    old = {"terms": {stored_name(live.field, "model"): [model_key(each) for each in settings.models[1:]]}}
+    if live.count(old):
+        run.run(CATCH_UP)
+    if live.has_changed() or live.settings != settings or live.count(old):
+        return
     ranking = settings.upcoming or settings.descriptors
     publish(run, replace(settings, models=settings.models[:1], descriptors=ranking, upcoming=()))
     run.run(CATCH_UP)  # For a write that a proxy had begun under the old settings.

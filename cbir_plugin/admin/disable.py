@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from cbir_plugin.admin.backfill import Backfill
 from cbir_plugin.admin.batches import Pass
 from cbir_plugin.admin.live_field import LiveField
 from cbir_plugin.admin.report import OnProgress, Report
@@ -48,24 +49,28 @@ def disable(
         for run in runs:
             check_safe(run)
         for run in runs:
-            live = run.live
-            report.changes.append(f"{live}: stop searches, and remove the stored values and settings")
-            if not dry_run:
-                run.batches.writer.prepare()
-                _withdraw(live, removing=True)
-            stored = {"bool": {"should": [live.has(part) for part in PARTS]}}
-            for _ in range(_PASSES):
-                if not run.run(Pass("removing", only=stored, remove=True)) or dry_run:
-                    break
-                refresh(engine, live.index)
-                if not live.count(stored):
-                    _withdraw(live, removing=False)
-                    break
-            else:
-                raise IndexStateError(f"something keeps writing {ROOT} to {live.index.name}; stop it first")
+            _remove(run)
     if not dry_run and not report.refused:
         _tidy_catalogue(engine, lives)
     return report
+
+
+def _remove(run: Backfill) -> None:
+    live, report = run.live, run.report
+    report.changes.append(f"{live}: stop searches, and remove the stored values and settings")
+    if not report.dry_run:
+        run.batches.writer.prepare()
+        _withdraw(live, removing=True)
+    run.run(Pass("removing", remove=True))
+    if report.dry_run or report.refused:
+        return None
+    stored = {"bool": {"should": [live.has(part) for part in PARTS]}}
+    for _ in range(_PASSES):
+        refresh(live.engine, live.index)
+        if not live.count(stored):
+            return _withdraw(live, removing=False)
+        run.run(Pass("removing", only=stored, remove=True))
+    raise IndexStateError(f"something keeps writing {ROOT} to {live.index.name}; stop it, and run this again")
 
 
 def _withdraw(live: LiveField, *, removing: bool) -> None:

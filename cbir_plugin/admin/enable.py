@@ -51,6 +51,8 @@ def enable(
     donors = live_fields(engine, from_index, field) if from_index else []
     if donors and donors[-1].faults:
         raise IndexStateError(donors[-1].faults[0])
+    for donor in donors:
+        refresh(engine, donor.index, if_allowed=True)
     report = Report(index, dry_run)
     lives = [LiveField(engine, each, field) for each in indices]
     with backfills(lives, report, settings, progress, [base] if base else []) as runs:

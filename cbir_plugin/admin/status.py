@@ -122,7 +122,7 @@ def _field_status(live: LiveField) -> FieldStatus:
     shards = live.index.shards(live.engine)
     checkpoint = live.checkpoint(WHOLE, shards)
     if checkpoint != [shard.newest for shard in shards]:
-        refresh(live.engine, live.index)
+        refresh(live.engine, live.index, if_allowed=True)
     scan = ShardScan(live.engine, live.index, _PAGE)
     for shard, done in zip(shards, checkpoint, strict=True):
         if done >= 0:

@@ -37,6 +37,30 @@ repair(ctx._source, params.repairs);
 for (def key : params.remove) {{ ctx._source.remove(key); }}
 if (params.value != null) {{ ctx._source.{ROOT} = params.value; }}
 """
+# The first 13 hex digits of a reference's SHA-256 are its digest.
+_DROP_STALE = f"""
+void collect(def value, String rest, Set digests) {{
+  if (value instanceof List) {{
+    for (def item : value) {{ collect(item, rest, digests); }}
+  }} else if (rest.isEmpty()) {{
+    String digest = String.valueOf(value).trim().sha256();
+    digests.add(Long.parseLong(digest.substring(0, 13), 16));
+  }} else if (value instanceof Map) {{
+    for (String key : value.keySet()) {{
+      if (rest == key) {{ collect(value[key], '', digests); }}
+      if (rest.startsWith(key + '.')) {{ collect(value[key], rest.substring(key.length() + 1), digests); }}
+    }}
+  }}
+}}
+def described = ctx.{ROOT}?.get(params.field)?.reference;
+if (described != null) {{
+  Set digests = new HashSet();
+  collect(ctx, params.field, digests);
+  for (def digest : described) {{
+    if (!digests.contains((long) digest)) {{ ctx.{ROOT}.remove(params.field); }}
+  }}
+}}
+"""
 
 
 def _one_line(script: str) -> str:
@@ -51,4 +75,13 @@ def keep_version_pipeline() -> Json:
     return {
         "description": "Used by cbir backfills: puts back a document's version, numbers and key order.",
         "processors": [{"script": {"lang": "painless", "source": _one_line(_REPAIR + _KEEP_VERSION)}}],
+    }
+
+
+def drop_stale_pipeline(field: str) -> Json:
+    """An optional default pipeline, so that a document is never found by a picture that it has lost."""
+    script = {"lang": "painless", "source": _one_line(_DROP_STALE), "params": {"field": field}}
+    return {
+        "description": "Drops the descriptors of pictures that a document no longer refers to.",
+        "processors": [{"script": {**script, "ignore_failure": True}}],
     }

@@ -152,7 +152,7 @@ class SafeWriter:
             return
         texts = [_one_line(change) for change in changes]
         places = [
-            {"_index": self._index.name, "_id": document.id, "_version": str(document.version)}
+            {"_index": self._index.name, "_id": document.id}
             | ({"_routing": document.routing} if document.routing else {})
             for document, _ in changes
         ]

@@ -9,7 +9,7 @@ from cbir_plugin.engine.connection import Engine, Json, engine_error, path
 from cbir_plugin.engine.indices import Index
 from cbir_plugin.engine.json_text import Source, parse_reply
 from cbir_plugin.engine.retry import PatientEngine
-from cbir_plugin.errors import CbirError, IndexStateError
+from cbir_plugin.errors import CbirError, EngineError, IndexStateError
 
 # A search pipeline could filter the hits or edit their sources.
 UNTOUCHED = {"search_pipeline": "_none", "allow_partial_search_results": "false"}
@@ -69,14 +69,18 @@ def _clear(engine: Engine, reply: Json) -> None:
             engine.call("DELETE", "/_search/scroll", {"scroll_id": reply["_scroll_id"]})
 
 
-def refresh(engine: PatientEngine, index: Index) -> None:
-    """Make every write so far searchable."""
+def refresh(engine: PatientEngine, index: Index, *, if_allowed: bool = False) -> None:
+    """Make every write so far searchable. With ``if_allowed``, a block or a lack of rights is no error."""
 
     def attempt() -> None:
         if failures := engine.once.call("POST", path(index.name, "_refresh"))["_shards"].get("failures"):
             raise engine_error(503, f"{index.name} could not be refreshed: {failures[0]}")
 
-    engine.insist(attempt)
+    try:
+        engine.insist(attempt)
+    except EngineError as error:
+        if not if_allowed or error.status != 403:
+            raise
 
 
 def read_now(engine: Engine, index: Index, documents: Sequence[Document]) -> list[Document | None]:

@@ -1,0 +1,1 @@
+from tests.support.live import host, live  # noqa: F401
