@@ -81,6 +81,13 @@ class Batch:
                     sections[name][at], present[name][at] = table[:, span], True
         return cls(sections, present)
 
+    def take(self, rows: NDArray[np.intp]) -> "Batch":
+        """The batch of only these blobs."""
+        return Batch(
+            {name: table[rows] for name, table in self.sections.items()},
+            {name: flags[rows] for name, flags in self.present.items()},
+        )
+
     @property
     def intact(self) -> NDArray[np.bool_]:
         """Which blobs could be read."""

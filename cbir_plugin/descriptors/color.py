@@ -23,6 +23,8 @@ _PARTS = 8
 _PART_BYTES = 10  # The root of the weight, the mean, and the lower triangle of the Cholesky factor.
 _ROWS, _COLUMNS = np.tril_indices(3)
 _BLUR = 100 * np.eye(3)  # Added to covariances before comparing, so that near shades count as near.
+_ROUNDING = 1e-3  # The error of UT in single precision.
+_FARTHEST = 20  # UT has no bound, and one colour that a candidate lacks must not outweigh all else.
 
 
 def mixtures(sections: Bytes) -> Mixture:
@@ -33,6 +35,11 @@ def mixtures(sections: Bytes) -> Mixture:
     factors[..., _ROWS, _COLUMNS] = parts[..., 4:] - 128
     covariances = factors @ factors.swapaxes(-1, -2).copy() + _BLUR
     return Mixture(weights / weights.sum(axis=-1, keepdims=True), parts[..., 1:4], covariances)
+
+
+def subject_distance(query: Bytes, candidates: Bytes) -> Floats:
+    """The KL divergence of the subjects' histograms alone, which turning and trimming change least."""
+    return symmetric_kl(query[:_BINS], candidates[:, :_BINS])
 
 
 def _extract(frame: Frame) -> Bytes:
@@ -75,7 +82,8 @@ def _count_colors(planes: Bytes, contrast: Floats, positions: Floats, counts: Fl
 
 def _distance(query: Bytes, candidates: Bytes) -> Floats:
     histograms = symmetric_kl(query[:_HISTOGRAM_BYTES], candidates[:, :_HISTOGRAM_BYTES])
-    return histograms + np.maximum(ut_distance(mixtures(query), mixtures(candidates)), 0).astype(np.float32)
+    parts = ut_distance(mixtures(query), mixtures(candidates)) - _ROUNDING
+    return histograms + parts.clip(0, _FARTHEST).astype(np.float32)
 
 
 DESCRIPTOR = SketchedDescriptor(

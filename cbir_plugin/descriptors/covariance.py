@@ -71,7 +71,7 @@ DESCRIPTOR = SketchedDescriptor(
     size=len(_STEPS),
     extract=_extract,
     distance=squared_distance(_features),
-    typical=40.0,
+    typical=27.0,
     features=_features,
     turn=lambda section: np.where(_NEGATED, -section[_TURNED], section[_TURNED]),
 )

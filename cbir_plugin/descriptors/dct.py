@@ -87,7 +87,7 @@ DESCRIPTOR = SketchedDescriptor(
     size=3 * len(_AC) * _BINS,
     extract=_extract,
     distance=symmetric_kl,
-    typical=15.0,
+    typical=7.0,
     features=_features,
     turn=lambda section: section.reshape(3, -1, _BINS)[:, _TURNED].reshape(-1),
 )

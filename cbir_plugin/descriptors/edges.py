@@ -4,21 +4,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_plugin.descriptors.base import Bytes, Floats, Frame, SketchedDescriptor
-from cbir_plugin.descriptors.filters import fold, padded, pool
+from cbir_plugin.descriptors.filters import fold, mirror_pairs, padded, pool
 from cbir_plugin.descriptors.histograms import squared_distance
 from cbir_plugin.mixtures.jit import kernel
 
 _CELLS = 6
 _DIRECTIONS = 6
 _SHAPE = (_DIRECTIONS, _CELLS, _CELLS)
-_MIRRORED = -np.arange(_DIRECTIONS) % _DIRECTIONS
+_PAIRS = mirror_pairs(np.arange(np.prod(_SHAPE)).reshape(_SHAPE)[-np.arange(_DIRECTIONS), :, ::-1])
+_BLUR = 0.4
 _AVERAGE = 80  # The byte of a value that equals the picture's mean.
 
 
 def _extract(frame: Frame) -> Bytes:
     strengths = np.empty((_DIRECTIONS, *frame.half.shape[1:]), np.float32)
     _orient(padded(frame.half[0]), strengths)
-    grid = pool(strengths, _CELLS)
+    grid = pool(strengths, _CELLS, _BLUR)
     return np.minimum(_AVERAGE * np.sqrt(grid / (grid.mean() + 0.01)) + 0.5, 255).astype(np.uint8).reshape(-1)
 
 
@@ -48,8 +49,7 @@ def _orient(plane: NDArray[np.int16], out: Floats) -> None:
 
 
 def _features(sections: Bytes) -> list[Floats]:
-    grids = sections.reshape(-1, *_SHAPE) * np.float32(1 / _AVERAGE)
-    return [fold(grids, grids[:, _MIRRORED, :, ::-1])]
+    return [fold(sections * np.float32(1 / _AVERAGE), _PAIRS)]
 
 
 def _turn(section: Bytes) -> Bytes:
@@ -62,7 +62,7 @@ DESCRIPTOR = SketchedDescriptor(
     size=_DIRECTIONS * _CELLS**2,
     extract=_extract,
     distance=squared_distance(_features),
-    typical=10.0,
+    typical=9.0,
     features=_features,
     turn=_turn,
 )

@@ -38,22 +38,38 @@ def responses(plane: Pixels, cell: int) -> NDArray[np.float32]:
     return out
 
 
-def pool(planes: NDArray[np.number], cells: int) -> NDArray[np.float32]:
-    """The means over a grid of overlapping cells, ``cells`` a side, on the last two axes."""
-    return _tents(planes.shape[-2], cells) @ planes @ _tents(planes.shape[-1], cells).T
+def pool(planes: NDArray[np.number], cells: int, blur: float) -> NDArray[np.float32]:
+    """Means over a grid on the last two axes, ``cells`` a side. Each is a Gaussian, ``blur`` cells wide."""
+    return _bells(planes.shape[-2], cells, blur) @ planes @ _bells(planes.shape[-1], cells, blur).T
 
 
-def fold(grids: NDArray[np.float32], mirrored: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Vectors that are the same for a grid and its mirror image: their mean, and the size of the difference."""
-    left, right = (side[..., : grids.shape[-1] // 2] for side in (grids, mirrored))
-    return np.concatenate([left + right, np.abs(left - right)], axis=1).reshape(len(grids), -1) / 2
+def mirror_pairs(mirrored: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The pairs of positions that mirroring swaps, from the position to which each goes."""
+    pairs = np.array([np.arange(mirrored.size), mirrored.reshape(-1)])
+    return pairs[:, pairs[0] < pairs[1]].copy()
+
+
+def fold(rows: NDArray[np.float32], pairs: NDArray[np.intp]) -> NDArray[np.float32]:
+    """Vectors that mirroring leaves unchanged: each pair's mean, then half the size of its difference."""
+    out = np.empty((len(rows), 2, pairs.shape[1]), np.float32)
+    _fold(rows, pairs.view(np.uintp), out)
+    return out.reshape(len(rows), pairs.size)
 
 
 @lru_cache(maxsize=256)
-def _tents(length: int, cells: int) -> NDArray[np.float32]:
-    positions = (np.arange(length) + 0.5) * cells / length - 0.5
-    weights = np.maximum(1 - np.abs(positions - np.arange(cells)[:, None]), 0)
+def _bells(length: int, cells: int, blur: float) -> NDArray[np.float32]:
+    offsets = ((np.arange(length) + 0.5) * cells / length - 0.5 - np.arange(cells)[:, None]) / blur
+    weights = np.where(np.abs(offsets) < 5, np.exp(-(offsets**2) / 2), 0)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+@kernel
+def _fold(rows: NDArray[np.float32], pairs: NDArray[np.uintp], out: NDArray[np.float32]) -> None:
+    for row in range(len(rows)):
+        for pair in range(pairs.shape[1]):
+            left, right = rows[row, pairs[0, pair]], rows[row, pairs[1, pair]]
+            out[row, 0, pair] = (left + right) * np.float32(0.5)
+            out[row, 1, pair] = abs(left - right) * np.float32(0.5)
 
 
 @kernel

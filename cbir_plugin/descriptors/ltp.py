@@ -76,7 +76,7 @@ DESCRIPTOR = SketchedDescriptor(
     size=_SCALES * len(_TURNED),
     extract=_extract,
     distance=symmetric_kl,
-    typical=2.0,
+    typical=0.9,
     features=_features,
     turn=lambda section: section.reshape(_SCALES, -1)[:, _TURNED].reshape(-1),
 )

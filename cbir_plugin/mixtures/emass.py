@@ -23,10 +23,10 @@ class Schedule(NamedTuple):
     tolerance: float
 
 
-THOROUGH = Schedule(start=np.inf, cooling=0.9, stop=0.05, updates=100, tolerance=1e-4)
-"""Algorithm 1 as printed."""
+THOROUGH = Schedule(start=1.0, cooling=0.9, stop=0.05, updates=100, tolerance=1e-4)
+"""Algorithm 1, begun at T = 1: above that, the halves of a split part merge again and never part."""
 QUICK = Schedule(start=1.0, cooling=0.95, stop=0.75, updates=3, tolerance=0.0)
-"""Starts where split parts no longer merge again, and stops while the likelihood is at its best."""
+"""A few updates at each temperature, stopping while the likelihood is at its best."""
 
 
 def emass(points: Reals, parts: int, *, floor: float = 4.0, schedule: Schedule = QUICK) -> Mixture:

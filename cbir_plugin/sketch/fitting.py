@@ -1,11 +1,13 @@
 """Learning a projection and cells from a sample of pictures, with no labels."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cbir_plugin.descriptors.base import Bytes, Floats
+from cbir_plugin.descriptors.prominence import prominence
 from cbir_plugin.sketch.projection import Projection, feature_blocks, unit
 
 _WHITENING = 0.9  # Axes are scaled by their standard deviation to minus this power.
@@ -16,6 +18,7 @@ _NEIGHBOURS = 4
 _SHRINKAGE = 0.4
 _CELL_ROUNDS = 6
 _CHUNK = 512
+SWATCH_LEVELS = np.linspace(0, 255, 7)
 
 
 def fit_blocks(sections: Mapping[str, Bytes]) -> Projection:
@@ -63,6 +66,16 @@ def fit_cells(sketches: Floats, count: int) -> Floats:
         np.add.at(sums, nearest(sketches, centres), sketches)
         centres = unit(sums)
     return centres
+
+
+def fit_swatches(sketches: Floats, color_sections: Bytes) -> Floats:
+    """For each colour of an RGB grid, the direction in which sketches show more of it: a ridge regression."""
+    colors = np.array(list(itertools.product(SWATCH_LEVELS, repeat=3)))
+    centred = sketches - sketches.mean(axis=0)
+    scatter = (centred.T @ centred).astype(np.float64)
+    scatter += (np.trace(scatter) + 1e-3) / len(scatter) * np.eye(len(scatter))
+    slopes = np.linalg.solve(scatter, (prominence(colors, color_sections) ** 2 @ centred).T).T
+    return unit(slopes.astype(np.float32), 1e-12)
 
 
 def nearest(sketches: Floats, centres: Floats) -> NDArray[np.intp]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from cbir_plugin.descriptors import Batch
 from cbir_plugin.descriptors.base import Bytes, Floats
 from cbir_plugin.errors import CorruptDataError
-from cbir_plugin.sketch.fitting import fit_blocks, fit_cells, fit_joint, nearest
+from cbir_plugin.sketch.fitting import SWATCH_LEVELS, fit_blocks, fit_cells, fit_joint, fit_swatches, nearest
 from cbir_plugin.sketch.projection import Projection
 
 CODE_BYTES = 64
@@ -35,14 +35,14 @@ class SketchModel:
     ``id`` is a digest of the stored bytes. ``cell_shares`` is the share of the fitted pictures in each cell.
     """
 
-    def __init__(self, projection: Projection, centres: Floats, counts: Floats) -> None:
-        arrays = {"centres": centres, "counts": counts}
+    def __init__(self, projection: Projection, centres: Floats, counts: Floats, swatches: Floats) -> None:
+        arrays = {"centres": centres, "counts": counts, "swatches": swatches}
         arrays |= {f"mean{i}": mean for i, mean in enumerate(projection.means)}
         arrays |= {f"axes{i}": axes for i, axes in enumerate(projection.axes)}
         if projection.joint is not None:
             arrays["joint"] = projection.joint
         self._stored = {name: arrays[name].astype("<f2") for name in sorted(arrays)}
-        self.project, self._centres, counts = _assemble(self._stored)
+        self.project, self._centres, counts, self._swatches = _assemble(self._stored)
         self.cell_shares = counts.astype(np.float64) / counts.sum(dtype=np.float64)
         digest = hashlib.sha256()
         for name, array in self._stored.items():
@@ -81,7 +81,8 @@ class SketchModel:
         cells = min(4 * population**0.5, distinct.sum() / _PICTURES_A_CELL, _MOST_CELLS)
         centres = fit_cells(sketches[distinct], max(round(cells), 1))
         counts = np.bincount(nearest(sketches[batch.intact], centres), minlength=len(centres))
-        return cls(projection, centres[counts > 0], counts[counts > 0].astype(np.float32))
+        swatches = fit_swatches(sketches[distinct], sections["color"])
+        return cls(projection, centres[counts > 0], counts[counts > 0].astype(np.float32), swatches)
 
     def to_json(self) -> dict[str, Any]:
         """The stored form. Each array is its shape and its little-endian half floats, in base64."""
@@ -123,16 +124,26 @@ class SketchModel:
         """The signs of the rotated sketches. Their Hamming distance grows with the sketches' angle."""
         return np.packbits(sketches @ _rotation()[: sketches.shape[1]] > 0, axis=1)
 
+    def color_sketches(self, rgb: tuple[int, int, int]) -> Floats:
+        """A sketch, shaped (1, width), near those of the pictures in which this colour is prominent."""
+        shares = np.maximum(1 - np.abs(np.array(rgb)[:, None] - SWATCH_LEVELS) / SWATCH_LEVELS[1], 0)
+        return (np.einsum("r,g,b->rgb", *shares).reshape(1, -1) @ self._swatches).astype(np.float32)
+
     def cell_cosines(self, sketches: Floats) -> Floats:
         """How near each sketch is to each cell's centre, shaped (n, cells)."""
         return (self._centres @ sketches.T).T
 
 
-def _assemble(stored: Mapping[str, NDArray[np.float16]]) -> tuple[Projection, Floats, Floats]:
+def _assemble(stored: Mapping[str, NDArray[np.float16]]) -> tuple[Projection, Floats, Floats, Floats]:
     arrays = {name: array.astype(np.float32) for name, array in stored.items()}
     blocks = range(sum(name.startswith("mean") for name in arrays))
     means, axes = (tuple(arrays[f"{kind}{i}"] for i in blocks) for kind in ("mean", "axes"))
-    return Projection(means, axes, arrays.get("joint")), arrays["centres"], arrays["counts"]
+    return (
+        Projection(means, axes, arrays.get("joint")),
+        arrays["centres"],
+        arrays["counts"],
+        arrays["swatches"],
+    )
 
 
 @cache

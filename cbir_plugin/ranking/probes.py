@@ -1,0 +1,53 @@
+"""What to ask the engine for, so that the best matches of an example are among the candidates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_plugin.descriptors import Description
+from cbir_plugin.descriptors.base import Bytes, Floats
+from cbir_plugin.descriptors.table import DEFAULTS
+from cbir_plugin.sketch import SketchModel
+
+_LEAST_CANDIDATES = 200
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The engine scores a document by its least Hamming distance to ``codes``, shaped (m, ``CODE_BYTES``).
+
+    ``cells`` is every cell's number, the most promising first.
+    """
+
+    codes: Bytes
+    cells: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, model: SketchModel, sketches: Floats) -> "Probe":
+        """The cells near the first sketch lead. The nearest cell of each other sketch comes early too."""
+        cosines = model.cell_cosines(sketches)
+        order = np.argsort(-cosines[0])
+        early = np.array(list(dict.fromkeys([*order[:2], *cosines.argmax(axis=1)])))
+        late = np.ones(len(order), np.bool_)
+        late[early] = False
+        return cls(model.codes(sketches), np.concatenate([early, order[late[order]]]))
+
+
+def candidate_count(k: int) -> int:
+    """How many documents to fetch by Hamming distance, for each probe, to find the best ``k``."""
+    return max(k, _LEAST_CANDIDATES)
+
+
+def sketches_of(model: SketchModel, example: Description, weights: Mapping[str, float] | None) -> Floats:
+    """The sketches of a picture and of its three quarter turns, or those that stand for a colour."""
+    if example.color:
+        return model.color_sketches(example.color)
+    sections = {}
+    for descriptor in DEFAULTS:
+        forms = [example[descriptor.name]]
+        for _ in range(3):
+            forms.append(descriptor.turn(forms[-1]))
+        sections[descriptor.name] = np.array(forms)
+    return model.project(sections, weights)
