@@ -67,16 +67,18 @@ class Batch:
     @classmethod
     def unpack(cls, blobs: Sequence[bytes], names: Sequence[str] = DEFAULT_DESCRIPTORS) -> "Batch":
         """Read the named sections. A corrupt blob holds none, and its rows are zeros."""
-        groups: dict[bytes, list[int]] = {}
+        groups: dict[tuple[bytes, int], list[int]] = {}
         for row, blob in enumerate(blobs):
-            if is_intact(blob):
-                groups.setdefault(_header(blob), []).append(row)
+            if header := _checked_header(blob):
+                groups.setdefault((header, len(blob)), []).append(row)
         sections = {name: np.zeros((len(blobs), DESCRIPTORS[name].size), np.uint8) for name in names}
         present = {name: np.zeros(len(blobs), np.bool_) for name in names}
-        for header, rows in groups.items():
+        for (header, length), rows in groups.items():
+            if not is_intact(blobs[rows[0]]):  # One speaks for all, because they share their header.
+                continue
             table = np.frombuffer(b"".join([blobs[row] for row in rows]), np.uint8).reshape(len(rows), -1)
             at = np.array(rows)
-            for name, span in _layout(header, table.shape[1]).items():
+            for name, span in _layout(header, length).items():
                 if name in sections:
                     sections[name][at], present[name][at] = table[:, span], True
         return cls(sections, present)
@@ -104,12 +106,14 @@ def is_intact(blob: bytes) -> bool:
 
 
 def _spans(blob: bytes) -> dict[str, slice]:
+    if header := _checked_header(blob):
+        return _layout(header, len(blob))
+    raise _corrupt("fail their checksum")
+
+
+def _checked_header(blob: bytes) -> bytes | None:
     if len(blob) < 2 + _CHECK_BYTES or zlib.crc32(blob) != _CHECKED:
-        raise _corrupt("fail their checksum")
-    return _layout(_header(blob), len(blob))
-
-
-def _header(blob: bytes) -> bytes:
+        return None
     return bytes(blob[: 2 + _ENTRY.size * blob[1]])
 
 

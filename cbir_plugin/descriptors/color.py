@@ -93,6 +93,6 @@ DESCRIPTOR = SketchedDescriptor(
     extract=_extract,
     distance=_distance,
     typical=8.0,
-    features=lambda sections: np.split(roots(sections[:, :_HISTOGRAM_BYTES]), 2, axis=1),
+    features=lambda sections: [roots(sections[:, :_BINS]), roots(sections[:, _BINS:_HISTOGRAM_BYTES])],
     turn=lambda section: section,
 )

@@ -78,7 +78,7 @@ def _histograms(planes: Bytes) -> Floats:
 
 
 def _features(sections: Bytes) -> list[Floats]:
-    return np.split(roots(sections), [len(_AC) * _BINS], axis=1)
+    return [roots(sections[:, : len(_AC) * _BINS]), roots(sections[:, len(_AC) * _BINS :])]
 
 
 DESCRIPTOR = SketchedDescriptor(

@@ -7,7 +7,7 @@ from PIL import Image
 
 from cbir_plugin.descriptors.blob import Description
 from cbir_plugin.descriptors.frame import WORKING_AREA, Frame
-from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, DESCRIPTORS, look_up
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, look_up
 from cbir_plugin.images import Crop, decode
 from cbir_plugin.settings import Settings
 
@@ -41,8 +41,11 @@ def describe_color(rgb: tuple[int, int, int]) -> Description:
     return replace(describe_image(Image.new("RGB", (1, 1), rgb)), color=rgb)
 
 
+def sample_description() -> Description:
+    """The description of a small picture that takes every path through the default descriptors."""
+    return describe_image(Image.radial_gradient("L").convert("RGB"))
+
+
 def warm_up() -> None:
-    """Compile the default descriptors' kernels, or load them from the cache, before the first real call."""
-    description = describe_image(Image.radial_gradient("L").convert("RGB"))
-    for name in description.names:
-        DESCRIPTORS[name].distance(description[name], description[name][None])
+    """Compile the kernels that describe a picture, or load them from the cache, before the first real call."""
+    sample_description()

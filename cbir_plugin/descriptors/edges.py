@@ -10,8 +10,9 @@ from cbir_plugin.mixtures.jit import kernel
 
 _CELLS = 6
 _DIRECTIONS = 6
-_SHAPE = (_DIRECTIONS, _CELLS, _CELLS)
-_PAIRS = mirror_pairs(np.arange(np.prod(_SHAPE)).reshape(_SHAPE)[-np.arange(_DIRECTIONS), :, ::-1])
+_PLACES = np.arange(_DIRECTIONS * _CELLS**2).reshape(_DIRECTIONS, _CELLS, _CELLS)
+_TURNED = np.roll(np.rot90(_PLACES, axes=(1, 2)), _DIRECTIONS // 2, axis=0).reshape(-1)
+_PAIRS = mirror_pairs(_PLACES[-np.arange(_DIRECTIONS), :, ::-1])
 _BLUR = 0.4
 _AVERAGE = 80  # The byte of a value that equals the picture's mean.
 
@@ -52,17 +53,13 @@ def _features(sections: Bytes) -> list[Floats]:
     return [fold(sections * np.float32(1 / _AVERAGE), _PAIRS)]
 
 
-def _turn(section: Bytes) -> Bytes:
-    return np.roll(np.rot90(section.reshape(_SHAPE), axes=(1, 2)), _DIRECTIONS // 2, axis=0).reshape(-1)
-
-
 DESCRIPTOR = SketchedDescriptor(
     name="edges",
     tag=5,
-    size=_DIRECTIONS * _CELLS**2,
+    size=_PLACES.size,
     extract=_extract,
     distance=squared_distance(_features),
     typical=9.0,
     features=_features,
-    turn=_turn,
+    turn=lambda section: section[_TURNED],
 )

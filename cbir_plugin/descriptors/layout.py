@@ -13,7 +13,9 @@ from cbir_plugin.descriptors.histograms import squared_distance
 SIDE = 16
 BLUR = 0.62  # Enough that a shifted picture gives a shifted thumbnail, with little aliasing.
 _FAINT = 6  # A standard deviation, in grey levels, below which a pattern counts for little.
-_PAIRS = mirror_pairs(np.arange(SIDE**2).reshape(SIDE, SIDE)[:, ::-1])
+_PLACES = np.arange(SIDE**2).reshape(SIDE, SIDE)
+_PAIRS = mirror_pairs(_PLACES[:, ::-1])
+_TURNED = np.append(np.rot90(_PLACES), (-2, -1))
 
 
 def thumbnails(sections: Bytes) -> Floats:
@@ -31,7 +33,7 @@ def _extract(frame: Frame) -> Bytes:
 
 def _features(sections: Bytes) -> list[Floats]:
     values = thumbnails(sections).reshape(len(sections), SIDE**2)
-    values -= values.mean(axis=1, keepdims=True)
+    values -= values.sum(axis=1, keepdims=True) / SIDE**2
     values /= np.sqrt(np.vecdot(values, values))[:, None] + SIDE * _FAINT
     return [fold(values, _PAIRS)]
 
@@ -44,5 +46,5 @@ DESCRIPTOR = SketchedDescriptor(
     distance=squared_distance(_features),
     typical=0.6,
     features=_features,
-    turn=lambda section: np.append(np.rot90(section[:-2].reshape(SIDE, SIDE)), section[-2:]),
+    turn=lambda section: section[_TURNED],
 )

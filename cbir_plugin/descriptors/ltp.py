@@ -67,7 +67,7 @@ def _extract(frame: Frame) -> Bytes:
 
 
 def _features(sections: Bytes) -> list[Floats]:
-    return np.split(roots(sections), _SCALES, axis=1)
+    return [roots(sections[:, : len(_TURNED)]), roots(sections[:, len(_TURNED) :])]
 
 
 DESCRIPTOR = SketchedDescriptor(

@@ -9,9 +9,9 @@ from cbir_plugin.descriptors.color import mixtures
 # Linear sRGB to cone responses, and their cube roots to lightness and two opponent axes (Ottosson's Oklab).
 _CONES = np.array([[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.6300]])
 _OPPONENTS = np.array([[0.2105, 0.7936, -0.0041], [1.9780, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]])
-_LIGHTNESS = 0.12
-_HUE = 0.2
-_VIVID = 0.06  # Past this chroma a colour's hue is what matters: photos are duller than a screen's colours.
+_LIGHTNESS = 0.11
+_HUE = 0.25
+_VIVID = 0.04  # Past this chroma a colour's hue is what matters: photos are duller than a screen's colours.
 _BACKDROP_LEVEL = 245
 _BACKDROP_WEIGHT = 0.1
 

@@ -2,6 +2,6 @@
 
 from cbir_plugin.ranking.examples import COPY_SIMILARITY, similarity
 from cbir_plugin.ranking.probes import Probe, candidate_count
-from cbir_plugin.ranking.query import Query, Ranking
+from cbir_plugin.ranking.query import Query, Ranking, warm_up
 
-__all__ = ["COPY_SIMILARITY", "Probe", "Query", "Ranking", "candidate_count", "similarity"]
+__all__ = ["COPY_SIMILARITY", "Probe", "Query", "Ranking", "candidate_count", "similarity", "warm_up"]

@@ -12,6 +12,8 @@ _MIDDLE = (SIDE - 1) / 2
 _SAMPLES = np.linspace(-4.5, 4.5, 7)  # The middle of a candidate, in pixels from its centre.
 _SCALES = np.array([1, 0.9, 1 / 0.9, 0.82, 1 / 0.82, 0.75, 1 / 0.75])
 _SHIFTS = np.maximum(np.abs(_SCALES - 1) * SIDE / 2, 0.5)[:, None] * [0, -1, 1]
+_TURNS = [np.rot90(np.arange(SIDE**2).reshape(SIDE, SIDE), turn) for turn in range(4)]
+_FORMS = np.array([form for turn in _TURNS for form in (turn, turn[:, ::-1])])
 _LEAST_CORRELATION = 0.72
 _ZOOM = 4
 _STEPS = 8
@@ -42,8 +44,7 @@ class Aligner:
     """Lays one thumbnail over others. A search over a coarse set of windows starts a fine fit."""
 
     def __init__(self, layout: Bytes) -> None:
-        turns = [np.rot90(thumbnails(layout[None])[0], turn) for turn in range(4)]
-        forms = np.array([form for turn in turns for form in (turn, turn[:, ::-1])], np.float32)
+        forms = thumbnails(layout[None]).reshape(-1)[_FORMS]
         self._forms = _ENLARGE @ forms @ _ENLARGE.T
         patches = _WINDOWS @ forms[:, None] @ _WINDOWS.swapaxes(1, 2)
         self._windows = _patterns(patches.reshape(-1, 3, len(_SAMPLES), 3, len(_SAMPLES)).swapaxes(2, 3))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, Batch, Description, look_up
 from cbir_plugin.descriptors.base import Floats
+from cbir_plugin.descriptors.describing import sample_description
 from cbir_plugin.errors import UsageError
 from cbir_plugin.ranking.diffusion import support
 from cbir_plugin.ranking.examples import EVEN_WEIGHTS, Example
@@ -155,6 +156,12 @@ class Query:
             for kept, values in zip(best[1:], (closeness, found.copy, found.similarity, parts), strict=True):
                 kept[rows] = np.maximum(kept[rows], values)
         return best
+
+
+def warm_up() -> None:
+    """Compile every kernel that a search needs, or load it from the cache, before the first real one."""
+    sample = sample_description()
+    Query(SketchModel.builtin(), [sample]).rank([sample.pack()], k=1)
 
 
 def _shares(weights: Mapping[str, float]) -> dict[str, float]:

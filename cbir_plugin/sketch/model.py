@@ -32,10 +32,13 @@ class SketchModel:
     """Turns descriptors into sketches, and sketches into the codes and cells that the engine searches.
 
     Arrays are rounded to their stored precision at once, so a model acts the same before and after storing.
-    ``id`` is a digest of the stored bytes. ``cell_shares`` is the share of the fitted pictures in each cell.
+    ``id`` is a digest of the stored bytes. ``cell_shares`` is the share of the fitted pictures in each cell,
+    and ``population`` the size of the index when it was fitted.
     """
 
-    def __init__(self, projection: Projection, centres: Floats, counts: Floats, swatches: Floats) -> None:
+    def __init__(
+        self, projection: Projection, centres: Floats, counts: Floats, swatches: Floats, population: int
+    ) -> None:
         arrays = {"centres": centres, "counts": counts, "swatches": swatches}
         arrays |= {f"mean{i}": mean for i, mean in enumerate(projection.means)}
         arrays |= {f"axes{i}": axes for i, axes in enumerate(projection.axes)}
@@ -44,9 +47,10 @@ class SketchModel:
         self._stored = {name: arrays[name].astype("<f2") for name in sorted(arrays)}
         self.project, self._centres, counts, self._swatches = _assemble(self._stored)
         self.cell_shares = counts.astype(np.float64) / counts.sum(dtype=np.float64)
-        digest = hashlib.sha256()
+        self.population = int(population)
+        digest = hashlib.sha256(f"{FORMAT} {self.population}".encode())
         for name, array in self._stored.items():
-            digest.update(f"{FORMAT} {name} {list(array.shape)}".encode() + array.tobytes())
+            digest.update(f" {name} {list(array.shape)}".encode() + array.tobytes())
         self.id = digest.hexdigest()
 
     @staticmethod
@@ -82,7 +86,9 @@ class SketchModel:
         centres = fit_cells(sketches[distinct], max(round(cells), 1))
         counts = np.bincount(nearest(sketches[batch.intact], centres), minlength=len(centres))
         swatches = fit_swatches(sketches[distinct], sections["color"])
-        return cls(projection, centres[counts > 0], counts[counts > 0].astype(np.float32), swatches)
+        return cls(
+            projection, centres[counts > 0], counts[counts > 0].astype(np.float32), swatches, population
+        )
 
     def to_json(self) -> dict[str, Any]:
         """The stored form. Each array is its shape and its little-endian half floats, in base64."""
@@ -90,7 +96,7 @@ class SketchModel:
             name: {"shape": list(array.shape), "data": base64.b64encode(array.tobytes()).decode()}
             for name, array in self._stored.items()
         }
-        return {"format": FORMAT, "id": self.id, "arrays": arrays}
+        return {"format": FORMAT, "id": self.id, "population": self.population, "arrays": arrays}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "SketchModel":
@@ -102,10 +108,10 @@ class SketchModel:
                 name: np.frombuffer(base64.b64decode(array["data"]), "<f2").reshape(array["shape"])
                 for name, array in stored["arrays"].items()
             }
-            model = cls(*_assemble(arrays))
+            model = cls(*_assemble(arrays), stored["population"])
             if model.id != stored["id"]:
                 raise ValueError("it fails its checksum")
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
             raise CorruptDataError(
                 f"the sketch model cannot be read ({error}); `cbir reindex --retrain` fits a new one"
             ) from None
