@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, DESCRIPTORS, look_up
 from cbir_plugin.engine.catalog import SETTINGS_META, Catalog, FieldSettings, enabled_fields
@@ -111,8 +112,12 @@ class LiveField:
     @property
     def picture_bytes(self) -> int:
         """About how much disk one picture takes on one copy: doc values, and base64 in the source."""
-        blob = sum(DESCRIPTORS[name].size + 3 for name in self.settings.stored) + CODE_BYTES
-        return blob * 7 // 3 + _NUMBER_BYTES
+        return _picture_bytes(self.settings.stored)
+
+
+@cache
+def _picture_bytes(descriptors: tuple[str, ...]) -> int:
+    return (sum(DESCRIPTORS[name].size + 3 for name in descriptors) + CODE_BYTES) * 7 // 3 + _NUMBER_BYTES
 
 
 def live_fields(engine: PatientEngine, target: str, field: str | None) -> list[LiveField]:

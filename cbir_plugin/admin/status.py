@@ -19,7 +19,8 @@ from cbir_plugin.sketch import SketchModel
 _DEFAULTS = Settings()
 _PAGE = 5000
 _EXAMPLES = 10
-_WORTH_A_MODEL = 1000
+_WORTH_A_MODEL = 200
+_OUTGROWN = 3
 
 
 @dataclass
@@ -137,7 +138,7 @@ def _field_status(live: LiveField) -> FieldStatus:
         builtin = live.model.id == SketchModel.builtin().id
         model = {"id": live.model.id, "builtin": builtin, "cells": len(live.model.cell_shares)}
     settings = live.settings
-    notes = examples[:_EXAMPLES], _obstacles(live, counts), _advice(live, counts, model)
+    notes = examples[:_EXAMPLES], _obstacles(live, counts), _advice(live, counts)
     return FieldStatus(
         live.index.name, live.field, settings.base, settings.descriptors, model, counts, *notes
     )
@@ -193,7 +194,7 @@ def _obstacles(live: LiveField, counts: Counts) -> list[str]:
     return found
 
 
-def _advice(live: LiveField, counts: Counts, model: Json | None) -> list[str]:
+def _advice(live: LiveField, counts: Counts) -> list[str]:
     name = live.index.name
     found = []
     if counts.causes[Cause.NOT_ALLOWED.label]:
@@ -202,8 +203,10 @@ def _advice(live: LiveField, counts: Counts, model: Json | None) -> list[str]:
         found.append(f"{live}: once the causes are mended, run `cbir sync {name} --retry-failed`")
     if len(live.settings.models) > 1 or live.settings.upcoming:
         found.append(f"{live}: a reindex is under way; if it has stopped, `cbir sync {name}` finishes it")
-    elif model and counts.described > max(
-        _WORTH_A_MODEL, 0 if model["builtin"] else (3 * model["cells"]) ** 2
-    ):
+    elif counts.described >= _WORTH_A_MODEL and _is_outgrown(live.model, counts.described):
         found.append(f"{live}: the index has outgrown its model; run `cbir reindex {name} --retrain`")
     return found
+
+
+def _is_outgrown(model: SketchModel, described: int) -> bool:
+    return model.id == SketchModel.builtin().id or described > _OUTGROWN * model.population

@@ -128,7 +128,7 @@ def reindex(**arguments: Any) -> None:
     """Recompute what is stored, in place, while searches and writes go on.
 
     \b
-    After the index has grown tenfold:
+    After the index has grown or changed a lot:
         cbir reindex products --retrain
     """
     from cbir_plugin.admin.reindex import reindex

@@ -10,6 +10,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
@@ -46,7 +47,7 @@ class FieldSettings:
     upcoming: tuple[str, ...] = ()
     donor: str | None = None
 
-    @property
+    @cached_property
     def stored(self) -> tuple[str, ...]:
         """The descriptors that each picture's blob should hold."""
         wanted = look_up([*DEFAULT_DESCRIPTORS, *self.descriptors, *self.upcoming])

@@ -79,6 +79,9 @@ class SafeWriter:
         outcomes = [Outcome(-1)] * len(changes)
         actions = {}
         for at, change in enumerate(changes):
+            if not change.document.text:
+                outcomes[at] = Outcome(refusal="its source is not UTF-8 JSON; write it again as that")
+                continue
             try:
                 actions[at] = self._action(self._index.name, change)
             except IndexStateError as error:
@@ -148,6 +151,7 @@ class SafeWriter:
 
     def _check_final_pipeline(self, changes: Sequence[Change]) -> None:
         name = self._index.final_pipeline
+        changes = [change for change in changes if change.document.text]
         if not name or not changes or self._mode == "update":
             return
         texts = [_one_line(change) for change in changes]

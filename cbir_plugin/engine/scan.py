@@ -9,7 +9,8 @@ from cbir_plugin.engine.connection import Engine, Json, engine_error, path
 from cbir_plugin.engine.indices import Index
 from cbir_plugin.engine.json_text import Source, parse_reply
 from cbir_plugin.engine.retry import PatientEngine
-from cbir_plugin.errors import CbirError, EngineError, IndexStateError
+from cbir_plugin.engine.stored import ROOT
+from cbir_plugin.errors import CbirError, EngineError
 
 # A search pipeline could filter the hits or edit their sources.
 UNTOUCHED = {"search_pipeline": "_none", "allow_partial_search_results": "false"}
@@ -19,7 +20,7 @@ _PAGE_BYTES = 8 << 20
 
 
 class Document(NamedTuple):
-    """One version of a document, with its source both parsed and as it was written."""
+    """One version of a document, with its source parsed, and as it was written if that can be had."""
 
     id: str
     routing: str | None
@@ -84,10 +85,13 @@ def refresh(engine: PatientEngine, index: Index, *, if_allowed: bool = False) ->
 
 
 def read_now(engine: Engine, index: Index, documents: Sequence[Document]) -> list[Document | None]:
-    """The present versions of these documents; None for one that has been deleted."""
+    """The present versions of these documents; None for one that is gone, or cannot be read as written."""
     wanted = [{"_id": each.id, **({"routing": each.routing} if each.routing else {})} for each in documents]
     data = engine.call_raw("POST", path(index.name, "_mget"), {"docs": wanted}, {"preference": "_primary"})
-    reply, sources = parse_reply(data)
+    try:
+        reply, sources = parse_reply(data)
+    except ValueError:
+        return [None] * len(documents)
     return [Document.of(found, sources) if found.get("found") else None for found in reply["docs"]]
 
 
@@ -134,11 +138,24 @@ class ShardScan:
         return {"bool": {"filter": [written, self.only] if self.only else [written]}}
 
     def _read(self, shard: int, after: int, last: int, size: int) -> tuple[list[Document], int]:
+        """Up to ``size`` documents in ``(after, last]``, and the bytes that they took."""
         body = {"query": self._query(after, last), "size": size, "sort": "_seq_no"}
         body |= {"seq_no_primary_term": True, "version": True}
+        try:
+            return self._documents(shard, body)
+        except ValueError:
+            # One source that is not UTF-8 JSON spoils the reply. With a filter, the engine rewrites each.
+            documents, length = self._documents(shard, body | {"_source": {"excludes": [f"{ROOT}_"]}})
+        return [self._as_written(each) for each in documents], length
+
+    def _as_written(self, document: Document) -> Document:
+        (present,) = read_now(self.engine, self.index, [document])
+        return present if present and present.seq_no == document.seq_no else document._replace(text="")
+
+    def _documents(self, shard: int, body: Json) -> tuple[list[Document], int]:
         params = {}
         if self.part:  # The engine slices only scrolls; we read one page of each.
-            body["slice"] = {"field": "_seq_no", "id": self.part.number, "max": self.part.parts}
+            body = body | {"slice": {"field": "_seq_no", "id": self.part.number, "max": self.part.parts}}
             params["scroll"] = "10s"
         reply, sources, length = self.engine.insist(lambda: self._search(shard, body, params))
         _clear(self.engine.once, reply)
@@ -147,12 +164,7 @@ class ShardScan:
     def _search(self, shard: int, body: Json, params: dict[str, str]) -> tuple[Json, list[Source], int]:
         params = params | UNTOUCHED | {"preference": f"_shards:{shard}|_primary"}
         data = self.engine.once.call_raw("POST", path(self.index.name, "_search"), body, params)
-        try:
-            reply, sources = parse_reply(data)
-        except ValueError as error:
-            raise IndexStateError(
-                f"a document of {self.index.name} cannot be read as JSON: {error}"
-            ) from None
+        reply, sources = parse_reply(data)
         if not reply["_shards"]["total"]:
             raise engine_error(503, f"shard {shard} of {self.index.name} has no primary")
         return _whole(reply), sources, len(data)

@@ -1,14 +1,15 @@
 """Write requests as the engine reads them, and what to do with one that we cannot read."""
 
-import json
 import re
 from dataclasses import dataclass
 from typing import Any
 
+from cbir_plugin.engine.json_text import ObjectText, blank_comments, to_text
 from cbir_plugin.engine.stored import ROOT
 from cbir_plugin.errors import UsageError
 
-_ACTIONS = ("index", "create", "update", "delete")
+_ACTION = re.compile(r'\{\s*+"(index|create|update|delete)"\s*+:')
+_WIDE_ENCODING = re.compile(rb"(?:\A|\n)[^\n]{0,3}\0")
 # Our name, with any letter escaped as JSON or YAML allows, and perhaps split as YAML or CBOR allows.
 _LETTERS = [rf"(?:{letter}|\\(?:x|u00|U0{{6}})(?i:{ord(letter):x}))" for letter in ROOT]
 _JSON_KEY = re.compile(rf'(?<="){"".join(_LETTERS)}(?=["\\.])'.encode())
@@ -27,7 +28,7 @@ class Operation:
 
 
 class Bulk:
-    """The operations of a ``_bulk`` body. Raises ValueError unless each action line is plainly valid."""
+    """The operations of a ``_bulk`` body. Raises ValueError if an action line cannot be read."""
 
     def __init__(self, body: bytes, target: str | None = None, routing: str | None = None) -> None:
         self._lines = body.split(b"\n")
@@ -37,9 +38,8 @@ class Bulk:
             raise ValueError("the last line is not ended")
         lines = enumerate(self._lines[:-1])
         for _, line in lines:
-            if not line.strip(b" \t\r"):
+            if not (operation := _operation(line, target, routing)):
                 continue
-            operation = _operation(line, target, routing)
             if operation.action != "delete":
                 at, operation.body = next(lines, (-1, b""))
                 if at < 0:
@@ -54,15 +54,17 @@ class Bulk:
         return b"\n".join(self._lines)
 
 
-def _operation(line: bytes, target: str | None, routing: str | None) -> Operation:
-    try:
-        ((action, about),) = json.loads(line.decode()).items()
-        if action in _ACTIONS:
-            named = _name(about.get("_index")) or target or ""
-            return Operation(action, named, _name(about.get("_id")), _name(about.get("routing")) or routing)
-    except (AttributeError, RecursionError):
-        pass
-    raise ValueError("not an action line")
+def _operation(line: bytes, target: str | None, routing: str | None) -> Operation | None:
+    """None for a blank line. Like the engine, it reads no further than the action's own object."""
+    text = to_text(line).removeprefix("\ufeff")
+    text = (blank_comments(text) if "/" in text else text).lstrip(" \t\r")
+    if not text:
+        return None
+    if not (action := _ACTION.match(text)):
+        raise ValueError("not an action line")
+    about = ObjectText(text[action.end() :]).value
+    named = _name(about.get("_index")) or target or ""
+    return Operation(action[1], named, _name(about.get("_id")), _name(about.get("routing")) or routing)
 
 
 def _name(value: Any) -> str | None:
@@ -71,14 +73,19 @@ def _name(value: Any) -> str | None:
     return None if value is None else str(value)
 
 
+def _is_wide(body: bytes) -> bool:
+    """Whether the engine may read a line of it as UTF-16 or UTF-32."""
+    return b"\0" in body and bool(_WIDE_ENCODING.search(body))
+
+
 def may_hold_ours(body: bytes) -> bool:
     """Whether JSON could have a key of ours, however it is spelled."""
-    return bool(_JSON_KEY.search(body)) or b"\0" in body
+    return bool(_JSON_KEY.search(body) or _is_wide(body))
 
 
 def disarmed(body: bytes) -> bytes:
     """JSON that we cannot parse, with any key of ours made invalid, so that the engine surely refuses it."""
-    if b"\0" in body:
+    if _is_wide(body):
         refuse_ours(body)
     return _JSON_KEY.sub(rb"\\q\g<0>", body)
 

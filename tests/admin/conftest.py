@@ -1,1 +1,1 @@
-from tests.support.live import host, live  # noqa: F401
+from tests.support.live import host, live, pipeline  # noqa: F401

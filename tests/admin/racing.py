@@ -12,11 +12,11 @@ from tests.support.live import name, theirs
 
 KINDS = ("internal", "update", "if_seq_no", "external", "external_gte", "delete", "routed")
 DOCUMENTS = 6
-PIPELINE = {"processors": [{"script": {"source": "ctx.piped = (ctx.piped ?: 0) + 1"}}]}
+COUNT_RUNS = {"script": {"source": "ctx.piped = (ctx.piped ?: 0) + 1"}}
 
 
 class Application:
-    """Owns a few documents of an index whose default pipeline is PIPELINE, and writes them in one way."""
+    """Owns a few documents of an index whose default pipeline is COUNT_RUNS, and writes them in one way."""
 
     def __init__(self, live, kind):
         self.live, self.kind = live, kind
@@ -46,9 +46,10 @@ class Application:
                 return
             if self.kind == "update" and exists:
                 client.update(**place, body={"doc": source}, retry_on_conflict=10)
+                self.expected[doc_id] = source | {"piped": self.expected[doc_id]["piped"] + 1}
             else:
                 client.index(**place, body=source)
-            self.expected[doc_id] = source | {"piped": 1}
+                self.expected[doc_id] = source | {"piped": 1}
         except ConflictError:
             self.counts["to retry" if self.kind == "if_seq_no" else "refused"] += 1
             self.versions[doc_id] -= 1

@@ -47,18 +47,14 @@ def test_the_template_lets_a_copy_keep_its_descriptors(client, live):
         client.cluster.delete_component_template(name=copy.index)
 
 
-def test_the_optional_pipeline_drops_only_what_is_stale(client, live):
-    client.ingest.put_pipeline(id=live.index, body=shipped("ingest/cbir-drop-stale.json"))
-    try:
-        images = {"kept": [f" {name(0)}", "gone"], "changed": name(1), "removed": name(2)}
-        live.create(
-            {key: {"image": image} for key, image in images.items()}, default_pipeline=live.index
-        ).enable()
-        sources = {key: live.get(key)["_source"] for key in images}
-        sources["changed"]["image"], sources["removed"]["image"] = name(3), None
-        live.put(sources)
-        assert live.similar(1) == ["kept"]
-        assert live.run(sync).status.counts.described == 2
-    finally:
-        client.indices.delete(index=live.index)
-        client.ingest.delete_pipeline(id=live.index)
+def test_the_optional_pipeline_drops_only_what_is_stale(live, pipeline):
+    images = {"kept": [f" {name(0)}", "gone"], "changed": name(1), "removed": name(2), "updated": name(4)}
+    drop_stale = pipeline(*shipped("ingest/cbir-drop-stale.json")["processors"])
+    live.create(
+        {key: {"image": image} for key, image in images.items()}, default_pipeline=drop_stale
+    ).enable()
+    sources = {key: live.get(key)["_source"] for key in images}
+    sources["changed"]["image"], sources["removed"]["image"] = name(3), None
+    live.put(sources).update("updated", {"image": name(5)})
+    assert live.similar(1) == ["kept"]
+    assert live.run(sync).status.counts.described == 3

@@ -18,7 +18,7 @@ from cbir_plugin.admin.sync import sync
 from cbir_plugin.errors import CbirError, EngineError
 from cbir_plugin.local.engine import Engine
 from cbir_plugin.local.process import free_port
-from tests.admin.racing import PIPELINE, applications
+from tests.admin.racing import COUNT_RUNS, applications
 from tests.support.commands import eventually, started
 from tests.support.live import Live
 from tests.support.relay import DROP_AFTER, DROP_BEFORE, Relay, Reply, fault
@@ -26,9 +26,8 @@ from tests.support.relay import DROP_AFTER, DROP_BEFORE, Relay, Reply, fault
 HARM = ("lost or changed", "back from deletion", "refused")
 
 
-def test_racing_writers_lose_nothing(client, live):
-    client.ingest.put_pipeline(id=live.index, body=PIPELINE)
-    live.create(number_of_shards=2, default_pipeline=live.index).enable()
+def test_racing_writers_lose_nothing(live, pipeline):
+    live.create(number_of_shards=2, default_pipeline=pipeline(COUNT_RUNS)).enable()
     ours = Counter()
     with applications(live, int(os.environ.get("CBIR_TEST_RACE", 100))) as (have_written, counts):
         steps = [lambda: live.run(sync)] * 4 + [lambda: live.run(reindex, retrain=True, refetch=True)]
@@ -41,8 +40,6 @@ def test_racing_writers_lose_nothing(client, live):
     assert [counts[harm] for harm in HARM] == [0, 0, 0]
     assert ours["beaten"] > 0
     assert live.run(sync).status.obstacles == []
-    client.indices.delete(index=live.index)
-    client.ingest.delete_pipeline(id=live.index)
 
 
 def test_overload_and_dropped_connections_change_nothing_and_the_counts_stay_true(live, engine_url):

@@ -19,17 +19,6 @@ AWKWARD = (
 LOOSE = {"dynamic": False, "properties": {"image": {"type": "keyword"}, "price": {"type": "keyword"}}}
 
 
-@pytest.fixture
-def pipeline(client, index_name):
-    def put(*processors):
-        client.ingest.put_pipeline(id=index_name, body={"processors": processors})
-        return index_name
-
-    yield put
-    client.indices.delete(index=f"{index_name}*")
-    client.ingest.delete_pipeline(id=index_name)
-
-
 def count_term(live, field, value):
     return live.client.count(index=live.index, body={"query": {"term": {field: value}}})["count"]
 

@@ -100,8 +100,9 @@ def test_a_clients_own_values_are_never_stored(enabled, writer):
     script = f'{{"source": "ctx._source.putAll(params.new)", "params": {{"new": {{"_cbir": {forged}}}}}}}'
     writer.update(enabled.index, "a", f'{{"script": {script}}}')
     assert [enabled.get(key)["_source"] for key in "abc"] == [{"title": "a"}, {"_cbirs": 1}, {}]
-    sloppy = f'{{"index": {{"_id": "d"}} /* the engine takes this */ }}\n{{"_cbir": {forged}}}\n'
-    assert writer.bulk(sloppy, enabled.index)["errors"]
+    sloppy = f'// the engine takes this\n{{"index": {{"_id": "d"}}\n{{"_cbir": {forged}}}\n'
+    assert not writer.bulk(sloppy, enabled.index)["errors"]
+    assert writer.bulk(f'{{"index": {{"_id": 1.50}}}}\n{{"_cbir": {forged}}}\n', enabled.index)["errors"]
     assert enabled.similar(0) == ["model"]
 
 

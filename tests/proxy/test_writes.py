@@ -88,7 +88,7 @@ def test_a_malformed_write_gets_the_engines_own_error(enabled, engine_url, proxy
     [
         ("yaml", b"---\nimage: a.jpg\n", b'---\n"\\x5fcb\\\n  ir": {image: {model: 1}}\n'),
         ("cbor", b"\xa1\x65image\x65a.jpg", b"\xa1\x7f\x62_c\x63bir\xff\xa0"),
-        ("json", '{"image": "a.jpg"}'.encode("utf-16-be"), '{"_cbir": {}}'.encode("utf-16-be")),
+        ("json", '{"image": "a.jpg"}'.encode("utf-16-le"), '{"_cbir": {}}'.encode("utf-16-le")),
     ],
 )
 def test_other_formats_pass_undescribed_unless_they_hold_our_key(enabled, proxy, kind, innocent, forged):
@@ -100,4 +100,5 @@ def test_other_formats_pass_undescribed_unless_they_hold_our_key(enabled, proxy,
 
     assert (status(forged), status(innocent)) == (400, 201)
     assert enabled.states() == {"pending": 1}
-    assert enabled.run(sync).status.counts.failed == 1
+    report = enabled.put({"b": {"image": name(0)}}).run(sync)
+    assert (report.status.counts.described, report.pictures_failed, report.refused) == (1, 1, kind == "json")

@@ -38,7 +38,7 @@ class Host(Relay):
         file = request.path.rpartition("/")[2]
         if reply := self.special.get(file):
             return reply() if callable(reply) else reply
-        found = re.fullmatch(r"(\d+)-(\d+)\.jpg", file)
+        found = re.fullmatch(r"(\d{1,4})-(\d{1,4})\.jpg", file)
         return Reply(200, jpeg(int(found[1]), int(found[2])), {}) if found else Reply(404)
 
     def fetched(self):
@@ -139,3 +139,16 @@ def host():
 @pytest.fixture
 def live(client, engine_url, index_name, host):
     return Live(client, engine_url, index_name, host)
+
+
+@pytest.fixture
+def pipeline(client, index_name):
+    """Saves an ingest pipeline of the given processors for this test, and gives its name."""
+
+    def put(*processors):
+        client.ingest.put_pipeline(id=index_name, body={"processors": processors})
+        return index_name
+
+    yield put
+    client.indices.delete(index=f"{index_name}*")
+    client.ingest.delete_pipeline(id=index_name)
