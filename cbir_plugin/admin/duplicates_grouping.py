@@ -4,21 +4,17 @@ import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from cbir_plugin.admin.duplicates_neighbours import near_pairs
+from cbir_plugin.admin.duplicates_neighbours import nearest_codes
 from cbir_plugin.admin.report import OnProgress, Progress
 from cbir_plugin.descriptors import Description
 from cbir_plugin.ranking import similarity
-from cbir_plugin.sketch import SketchModel
+from cbir_plugin.sketch import FIT_SAMPLE, SketchModel
 
 Links = Mapping[int, Mapping[int, float]]
 """For each blob that has copies, their numbers and similarities."""
 
-_FIT_SAMPLE = 8000
-_NEIGHBOURS = 6
-_MOST_NEIGHBOURS = 32  # A small set has too few pictures to fit sharp codes to, and can afford more.
-_AFFORDABLE_PAIRS = 20_000
+_NEIGHBOURS = 16
+_NEAR_MISS = 0.1
 _BATCH = 1000
 
 
@@ -28,12 +24,11 @@ def link_copies(blobs: Sequence[bytes], threshold: float, progress: OnProgress) 
     if len(blobs) < 2:
         return links
     # Indices behind one alias have different models, so the codes are made afresh.
-    model = SketchModel.fit(blobs[:: -(-len(blobs) // _FIT_SAMPLE)], population=1)
-    most = min(max(_AFFORDABLE_PAIRS // len(blobs), _NEIGHBOURS), _MOST_NEIGHBOURS)
-    pairs = near_pairs(model.encode(blobs)[0], most)
-    starts = np.searchsorted(pairs[:, 0], np.arange(len(blobs) + 1))
-    for one in range(len(blobs)):
-        others = pairs[starts[one] : starts[one + 1], 1].tolist()
+    model = SketchModel.fit(blobs[:: -(-len(blobs) // FIT_SAMPLE)], population=1)
+    nearest = nearest_codes(model.encode(blobs)[0], _NEIGHBOURS)
+    for one, near in enumerate(nearest):
+        compared = (near < one) & (nearest[near] == one).any(axis=1)
+        others = near[(near >= 0) & ~compared].tolist()
         for other, score in _copies_of(blobs, one, others, threshold).items():
             links[one][other] = links[other][one] = score
         if one % _BATCH == 0 or one == len(blobs) - 1:
@@ -75,9 +70,14 @@ def group_copies(blobs: Sequence[bytes], links: Links, threshold: float) -> list
 
 
 def _copies_of(blobs: Sequence[bytes], one: int, others: Sequence[int], threshold: float) -> dict[int, float]:
-    copies: dict[int, float] = {}
+    """Those of ``others`` that reach the threshold. A crop aligns better one way, so near misses try both."""
+    copies, blob = {}, blobs[one]
     for start in range(0, len(others), _BATCH):
         batch = others[start : start + _BATCH]
-        scores = similarity(Description.unpack(blobs[one]), [blobs[other] for other in batch]).tolist()
-        copies |= {other: score for other, score in zip(batch, scores, strict=True) if score >= threshold}
+        scores = similarity(Description.unpack(blob), [blobs[other] for other in batch]).tolist()
+        for other, score in zip(batch, scores, strict=True):
+            if threshold - _NEAR_MISS <= score < threshold:
+                score = float(similarity(Description.unpack(blobs[other]), [blob])[0])
+            if score >= threshold:
+                copies[other] = score
     return copies

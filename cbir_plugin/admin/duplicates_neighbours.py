@@ -22,11 +22,8 @@ def _rounds_for(count: int) -> int:
     return max(_LEAST_ROUNDS, round(_ROUNDS_AT_A_THOUSAND * (count / 1000) ** _GROWTH))
 
 
-def near_pairs(codes: Bytes, most: int) -> NDArray[np.int64]:
-    """Pairs of rows, shaped (n, 2) and sorted, in which one is among the other's ``most`` nearest.
-
-    The lower row comes first.
-    """
+def nearest_codes(codes: Bytes, most: int) -> NDArray[np.int32]:
+    """For each code, the rows of the nearest others, shaped (n, most). Where there are too few, -1."""
     count, words = len(codes), np.ascontiguousarray(codes).view(np.uint64)
     nearest = np.full((count, most), -1, np.int32)
     distances = np.full((count, most), 8 * codes.shape[1], np.int16)
@@ -34,11 +31,7 @@ def near_pairs(codes: Bytes, most: int) -> NDArray[np.int64]:
     for _ in range(_rounds_for(count)):
         order = np.argsort(_keys(codes, rng.permutation(8 * codes.shape[1])[:_KEY_BITS]), kind="stable")
         _meet(words[order], order, nearest, distances)
-    rows, places = np.nonzero(nearest >= 0)
-    others = nearest[rows, places]
-    return np.column_stack(
-        np.divmod(np.unique(np.minimum(rows, others) * count + np.maximum(rows, others)), count)
-    )
+    return nearest
 
 
 @kernel

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from cbir_plugin.admin.duplicates_grouping import group_copies, link_copies
-from cbir_plugin.admin.duplicates_neighbours import near_pairs
+from cbir_plugin.admin.duplicates_neighbours import nearest_codes
 from cbir_plugin.descriptors import Description, describe, describe_image
 from cbir_plugin.ranking import COPY_SIMILARITY, similarity
 from tests.support.pictures import jpeg, picture
@@ -18,20 +18,15 @@ def groups_of(blobs):
 def test_few_codes_get_their_true_nearest(count, most, seed):
     codes = np.random.default_rng(seed).integers(256, size=(count, 64), dtype=np.uint8)
     distances = np.unpackbits(codes[:, None] ^ codes, axis=2).sum(axis=2)
-    pairs = near_pairs(codes, most)
-    assert (pairs[:, 0] < pairs[:, 1]).all()
-    assert len(pairs) <= count * most
-    for row in range(count):
-        paired = pairs[(pairs == row).any(axis=1)].sum(axis=1) - row
-        assert sorted(distances[row, paired])[:most] == sorted(distances[row])[1 : most + 1]
+    for row, near in enumerate(nearest_codes(codes, most)):
+        assert distances[row, near[near >= 0]].tolist() == sorted(distances[row])[1 : most + 1]
 
 
 def test_near_codes_meet_among_many():
     rng = np.random.default_rng(0)
     codes = rng.integers(256, size=(10_000, 64), dtype=np.uint8)
     codes[5000:5500] = codes[:500] ^ np.packbits(rng.random((500, 512)) < 0.2, axis=1)
-    pairs = near_pairs(codes, 2)
-    assert ((pairs[:, 0] < 500) & (pairs[:, 1] == pairs[:, 0] + 5000)).sum() >= 490
+    assert (nearest_codes(codes, 2)[:500, 0] == np.arange(5000, 5500)).sum() >= 490
 
 
 def test_the_frames_of_a_slow_pan_do_not_chain():
@@ -46,8 +41,12 @@ def test_the_frames_of_a_slow_pan_do_not_chain():
     assert sorted(frame for group in groups for frame in group) == list(range(len(blobs)))
     for leader, *others in groups:
         assert all(abs(frame - leader) * 6 < 192 / 2 for frame in others)
-        scores = similarity(Description.unpack(blobs[leader]), [blobs[frame] for frame in [leader, *others]])
-        assert scores.min() >= COPY_SIMILARITY
+        for frame in others:
+            ways = (leader, frame), (frame, leader)
+            assert (
+                max(similarity(Description.unpack(blobs[a]), [blobs[b]])[0] for a, b in ways)
+                >= COPY_SIMILARITY
+            )
 
 
 def test_more_copies_than_neighbours_still_make_one_group():
