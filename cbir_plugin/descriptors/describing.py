@@ -47,5 +47,5 @@ def sample_description() -> Description:
 
 
 def warm_up() -> None:
-    """Compile the kernels that describe a picture, or load them from the cache, before the first real call."""
+    """Compile the kernels that describe a picture, or load them from the cache, ahead of need."""
     sample_description()

@@ -33,6 +33,14 @@ def _patterns(patches: Floats) -> Floats:
     return unit(rows - rows.mean(axis=1, keepdims=True))
 
 
+def _detail(pictures: Floats) -> Floats:
+    """The mean squared curvature of each thumbnail."""
+    twice = 2 * pictures[:, 1:-1, 1:-1]
+    down = pictures[:, :-2, 1:-1] + pictures[:, 2:, 1:-1] - twice
+    across = pictures[:, 1:-1, :-2] + pictures[:, 1:-1, 2:] - twice
+    return (down**2 + across**2).sum(axis=(1, 2)) / (SIDE - 2) ** 2
+
+
 _CENTRE = np.kron(_samplers(_SAMPLES), _samplers(_SAMPLES)).T.copy()
 _WINDOWS = _samplers(_SCALES[:, None, None] * _SAMPLES + _SHIFTS[..., None]).reshape(len(_SCALES), -1, SIDE)
 # The thumbnail's cosine series, read between its pixels. Linear interpolation would blur its fine detail.
@@ -45,14 +53,15 @@ class Aligner:
 
     def __init__(self, layout: Bytes) -> None:
         forms = thumbnails(layout[None]).reshape(-1)[_FORMS]
+        self._detail = _detail(forms[:1])
         self._forms = _ENLARGE @ forms @ _ENLARGE.T
         patches = _WINDOWS @ forms[:, None] @ _WINDOWS.swapaxes(1, 2)
         self._windows = _patterns(patches.reshape(-1, 3, len(_SAMPLES), 3, len(_SAMPLES)).swapaxes(2, 3))
 
-    def misfits(self, layouts: Bytes) -> Floats:
-        """For each layout, what differs after the best alignment.
+    def fit(self, layouts: Bytes) -> tuple[Floats, Floats]:
+        """For each layout, what differs after the best alignment, and how much fine detail the pair has.
 
-        The misfit is a share of the thumbnail's fine detail: near 0 for a copy, and at most 1.
+        The misfit is a share of the detail: near 0 for a copy, and at most 1.
         """
         others = thumbnails(layouts)
         correlations = _patterns(others.reshape(-1, SIDE**2) @ _CENTRE) @ self._windows.T
@@ -62,10 +71,11 @@ class Aligner:
         warps = np.stack(
             [_SCALES[scales], _SHIFTS[scales, downs], _SCALES[scales], _SHIFTS[scales, acrosses]], 1
         )
-        misfits = np.ones(len(best), np.float32)
+        misfits, details = np.ones((2, len(best)), np.float32)
+        details[near] = np.minimum(_detail(others[near]), self._detail)
         for row in near:
             misfits[row] = _fit(self._forms[forms[row]], others[row], warps[row].reshape(2, 2))
-        return misfits
+        return misfits, details
 
 
 @kernel

@@ -61,10 +61,10 @@ class Example:
         rows = np.flatnonzero(changes < _MOST_COLOR_CHANGE)
         scores = np.zeros(len(changes), np.float32)
         if len(rows):
-            misfits = self._aligner.misfits(batch.sections["layout"][rows])
-            # The two count alike in a logistic regression of copies against their nearest look-alikes.
-            doubts = (misfits + 3e-4) * (changes[rows] + 0.01)
-            scores[rows] = (misfits < 1) / (1 + (doubts / 0.009) ** 0.7)
+            misfits, details = self._aligner.fit(batch.sections["layout"][rows])
+            # The powers are those of a logistic regression of copies against their nearest look-alikes.
+            doubts = (misfits + 3e-4) * (changes[rows] + 0.01) ** 0.55 * (details + 1) ** 0.28
+            scores[rows] = (misfits < 1) / (1 + (doubts / 0.13) ** 0.9)
         return scores
 
     @cached_property

@@ -19,7 +19,7 @@ from cbir_plugin.sketch import SketchModel
 
 _SKETCH_SHARE = 0.8  # Of closeness; the rest is the descriptors' own distances, KL and UT among them.
 _COMPARED = 2  # Of many example pictures, a candidate is compared in full with this many of the nearest.
-_LIKELY_COPY = 0.65  # From here, the evidence of a copy can raise a candidate's closeness.
+_LIKELY_COPY = 0.75  # From here, the evidence of a copy can raise a candidate's closeness.
 _LEADING_COPY = 0.85  # From here, a copy goes above everything else.
 _SUPPORT_WEIGHT = 2
 _MOST_DIFFUSED = 1000
