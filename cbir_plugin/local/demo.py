@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
+import urllib3
+
 from cbir_plugin.admin.enable import enable
 from cbir_plugin.admin.importing import import_folder
 from cbir_plugin.admin.importing_csv import IMAGE
 from cbir_plugin.admin.importing_folder import require_pictures
 from cbir_plugin.admin.report import Progress, Report
-from cbir_plugin.descriptors import warm_up
 from cbir_plugin.engine.connection import HttpEngine, path
 from cbir_plugin.engine.stored import stored_name
 from cbir_plugin.errors import CbirError
@@ -24,6 +25,7 @@ from cbir_plugin.local.install import DEFAULT_VERSION
 from cbir_plugin.local.process import free_port
 from cbir_plugin.local.samples import write_samples
 from cbir_plugin.local.serving import Proxy, run_proxy
+from cbir_plugin.ranking import warm_up
 from cbir_plugin.settings import Settings
 
 INDEX = "demo"
@@ -60,6 +62,7 @@ def run_demo(
     early = folder is not None  # The samples take a moment, and are better shown whole.
     with contextlib.ExitStack() as running:
         if folder is None:
+            say("Making the sample catalogue")
             folder = running.enter_context(scratch_folder())
             metadata = write_samples(folder)
         folder = folder.resolve()
@@ -72,7 +75,7 @@ def run_demo(
         node.wait_until_ready()
         proxy = _start_proxy(running, node.url, folder, port, say)
 
-        settings = Settings(url=node.url, allow=(str(folder),), batch_size=_BATCH)
+        settings = Settings(url=node.url, allow=(str(folder),), batch_size=_BATCH, engine_timeout=60)
         engine = HttpEngine(settings)
         imported = import_folder(engine, folder, INDEX, metadata=metadata, settings=settings)
         say(f"Describing {imported.created:,} pictures")
@@ -82,7 +85,8 @@ def run_demo(
             nonlocal announced
             if not announced and (example := _described_id(engine)):
                 announced = True
-                on_ready(Ready(proxy.url, f"{proxy.url}/_cbir/", node.url, INDEX, _curl(proxy.url, example)))
+                curl = _first_search(proxy.url, example)
+                on_ready(Ready(proxy.url, f"{proxy.url}/_cbir/", node.url, INDEX, curl))
 
         def advance(step: Progress) -> None:
             if early and _ENOUGH_TO_SEARCH <= step.done < step.total:
@@ -117,17 +121,17 @@ def _start_proxy(
 def _described_id(engine: HttpEngine) -> str | None:
     engine.call("POST", path(INDEX, "_refresh"))
     described = {"exists": {"field": stored_name(IMAGE, "model")}}
-    search = {"size": 1, "query": described, "sort": IMAGE, "_source": False}
-    return next(
-        (hit["_id"] for hit in engine.call("POST", path(INDEX, "_search"), search)["hits"]["hits"]), None
-    )
+    reply = engine.call("POST", path(INDEX, "_search"), {"size": 1, "query": described, "sort": IMAGE})
+    return next((hit["_id"] for hit in reply["hits"]["hits"]), None)
 
 
-def _curl(url: str, example: str) -> str:
-    body = json.dumps({"size": 3, "query": {"visual": {"like": {"_id": example}}}})
-    return (
-        f"curl -s '{url}/{INDEX}/_search?pretty' -H 'Content-Type: application/json' -d {shlex.quote(body)}"
-    )
+def _first_search(url: str, example: str) -> str:
+    """A search as a shell command. It is sent once, so that the user's does not wait for a cold engine."""
+    address = f"{url}/{INDEX}/_search?pretty"
+    body = {"size": 3, "query": {"visual": {"like": {"_id": example}}}}
+    with contextlib.suppress(urllib3.exceptions.HTTPError), urllib3.PoolManager(retries=False) as pool:
+        pool.request("POST", address, json=body)
+    return f"curl -s '{address}' -H 'Content-Type: application/json' -d {shlex.quote(json.dumps(body))}"
 
 
 def _outcome(report: Report, skipped: dict[str, str]) -> str:

@@ -5,11 +5,12 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 LOOPBACK = "127.0.0.1"
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_REPEAT_SECONDS = 0.5
 
 
 class Child:
@@ -66,18 +67,23 @@ def until_stopped() -> Iterator[None]:
     """Leave the block quietly on Ctrl-C, SIGTERM or SIGHUP. Further signals do not cut its clean-up short."""
 
     def interrupt(number: int, frame: object) -> None:
-        for each in _STOP_SIGNALS:
-            signal.signal(each, lambda *_: None)
-        raise KeyboardInterrupt
+        # Python drops an exception that lands in a finaliser or a C callback, so a timer repeats it.
+        signal.setitimer(signal.ITIMER_REAL, _REPEAT_SECONDS)
+        handled = sys.exception()
+        while handled and not isinstance(handled, KeyboardInterrupt):
+            handled = handled.__context__
+        if not handled:
+            raise KeyboardInterrupt
 
-    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    caught = [number for number in _STOP_SIGNALS if not (number == signal.SIGHUP and under_nohup)]
-    previous = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
-    for number in caught:
-        signal.signal(number, interrupt)
+    caught = [signal.SIGINT, signal.SIGTERM, signal.SIGALRM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        caught.append(signal.SIGHUP)
+    previous = {number: signal.signal(number, interrupt) for number in caught}
     try:
-        with contextlib.suppress(KeyboardInterrupt):
-            yield
+        yield
+    except KeyboardInterrupt:
+        pass
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         for number, handler in previous.items():
             signal.signal(number, handler)

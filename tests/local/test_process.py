@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import socket
@@ -70,3 +71,16 @@ def test_a_second_signal_does_not_cut_the_clean_up_short(number):
             steps.append("cleaned up")
     assert steps == ["cleaned up"]
     assert signal.getsignal(number) == handler
+
+
+def test_an_interrupt_that_is_swallowed_comes_again():
+    steps = []
+    with until_stopped():
+        with contextlib.suppress(KeyboardInterrupt):
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(60)
+        steps.append("swallowed")
+        time.sleep(60)
+        steps.append("never stopped")
+    assert steps == ["swallowed"]
+    assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
