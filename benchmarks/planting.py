@@ -57,7 +57,7 @@ def plant(folder: Path, share: float = 0.2, least: int = 100) -> Planted:
     distinct = {hash(decode(file.read_bytes()).tobytes()): file for file in sorted(folder.glob("*/*"))}
     names = [str(file.relative_to(folder)) for file in distinct.values()]
     files = [file.read_bytes() for file in distinct.values()]
-    count, rng = len(files), random.Random(0)
+    count, rng = len(files), random.Random(1)
     planted = Planted(names, files, list(range(count)), {})
     for origin in rng.sample(range(count), min(count, max(least, round(share * count)))):
         image = decode(files[origin])
