@@ -88,11 +88,15 @@ class Settings:
         values = (_from_file(Path(path)) if path else {}) | _from_environment() | given
         if unknown := sorted(values.keys() - {setting.name for setting in fields(cls)}):
             raise UsageError(f"unknown setting {unknown[0]!r}; docs/commands.md lists the settings")
+        values |= {name: [values[name]] for name in _LISTS if isinstance(values.get(name), str)}
         try:
             return TypeAdapter(cls).validate_python(values)
         except ValidationError as error:
             first = error.errors()[0]
             raise UsageError(f"setting {first['loc'][0]!r}: {first['msg']}") from None
+
+
+_LISTS = [setting.name for setting in fields(Settings) if get_origin(setting.type) is tuple]
 
 
 def _from_file(path: Path) -> dict[str, Any]:
@@ -112,7 +116,7 @@ def _from_environment() -> dict[str, Any]:
             text = os.environ.get(f"OPENSEARCH_{setting.name.upper()}")
         if not text:
             continue
-        if get_origin(setting.type) is tuple:
+        if setting.name in _LISTS:
             values[setting.name] = [part.strip() for part in text.split(",")]
         elif get_origin(setting.type) is dict:
             try:

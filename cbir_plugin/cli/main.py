@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import warnings
 
 import click
 
@@ -55,3 +56,6 @@ def main() -> None:
         cbir enable products --field image
         cbir serve
     """
+    warnings.filterwarnings(
+        "ignore", category=UserWarning, module="PIL"
+    )  # About damaged tags, which we skip.

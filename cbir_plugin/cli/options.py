@@ -65,3 +65,8 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
 def report(result: Mapping[str, Any], text: str, *, as_json: bool) -> None:
     """Print a command's outcome on stdout, as one JSON object or for people."""
     click.echo(json.dumps(result) if as_json else text)
+
+
+def printable(text: str) -> str:
+    """A document's text as one line that cannot drive the terminal."""
+    return text if text.isprintable() else json.dumps(text)

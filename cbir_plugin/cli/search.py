@@ -1,13 +1,13 @@
 """``cbir search``."""
 
 import base64
-import json
 from pathlib import Path
 from typing import IO, Any
 
 import click
 
-from cbir_plugin.cli.options import ENGINE, PICTURES, SEARCH, json_option, report, with_settings
+from cbir_plugin.cli.duplicates import html_option, write_sheet
+from cbir_plugin.cli.options import ENGINE, PICTURES, SEARCH, json_option, printable, report, with_settings
 from cbir_plugin.settings import Settings
 
 
@@ -21,7 +21,7 @@ from cbir_plugin.settings import Settings
 @click.option("--text", help="Words to look for in any field; with a picture, the search is hybrid.")
 @click.option("--field", help="The enabled field, where there are several.")
 @click.option("--size", type=click.IntRange(min=0), default=10, show_default=True, help="Hits to show.")
-@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Write a contact sheet here.")
+@html_option
 @json_option
 @with_settings(*ENGINE, *PICTURES, *SEARCH)
 def search(
@@ -41,6 +41,7 @@ def search(
     \b
         cbir search products --image photo.jpg --text "navy shirt"
     """
+    from cbir_plugin.admin.contact_sheet import members_of_hits
     from cbir_plugin.engine.connection import HttpEngine
     from cbir_plugin.search import VisualSearch
     from cbir_plugin.search.clauses import DEFAULT_K
@@ -58,9 +59,11 @@ def search(
     reply = VisualSearch(engine, settings).search(index, {"size": size, "query": query})
     hits = reply["hits"]["hits"]
     report(reply, "\n".join(["similarity  id", *map(_row, hits)]) if hits else "No hits.", as_json=as_json)
+    if html:
+        sections = {f"{len(hits):,} hits": members_of_hits(engine, index, hits, field)}
+        write_sheet(engine, index, html, f"A search of {index}", sections, settings)
 
 
 def _row(hit: dict[str, Any]) -> str:
     similarity = hit.get("fields", {}).get("cbir.similarity")
-    name = hit["_id"] if hit["_id"].isprintable() else json.dumps(hit["_id"])
-    return f"{format(similarity[0], '.3f') if similarity else '-':>10}  {name}"
+    return f"{format(similarity[0], '.3f') if similarity else '-':>10}  {printable(hit['_id'])}"
