@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -108,12 +107,12 @@ def _rescoring(paths: list[Path]) -> Iterator[list[str]]:
 def _cold_start() -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as cache:
         for name in ("First search of a process, empty numba cache", "The same, cache filled"):
-            start = time.perf_counter()
+            start = sum(os.times()[2:4])
             program = "from cbir_plugin.ranking import warm_up; warm_up()"
             subprocess.run(
                 [sys.executable, "-c", program], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True
             )
-            yield [name, f"{time.perf_counter() - start:.1f} s", "", "", ""]
+            yield [name, f"{sum(os.times()[2:4]) - start:.1f} s", "", "", ""]
 
 
 def _by_descriptor(files: list[bytes]) -> Iterator[list[object]]:

@@ -4,6 +4,8 @@ It says, for one, that the green is finely textured and lies low. The matrix is 
 which Euclidean distance is meaningful, followed by the means.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -33,17 +35,21 @@ def _extract(frame: Frame) -> Bytes:
         across, down = responses(frame.quarter[plane], 1)[:2]
         maps[2 + plane] = np.sqrt(across + down)
     np.sqrt(frame.contrast.reshape(-1, height, width), out=maps[_FIRST_RESPONSE:_RADIUS])
-    maps[_DOWN] = (np.arange(height)[:, None] + 0.5) * (6 / height) - 3
-    maps[_ACROSS] = (np.arange(width) + 0.5) * (6 / width) - 3
-    maps[_RADIUS] = 1.7 * np.sqrt(maps[_DOWN] ** 2 + maps[_ACROSS] ** 2)
+    maps[_RADIUS:] = _positions(height, width)
 
     samples = maps.reshape(_VARIABLES, -1)
-    means = samples.mean(axis=1)
+    means = samples.sum(axis=1) / samples.shape[1]
     samples -= means[:, None]
     variances, axes = np.linalg.eigh(samples @ samples.T / samples.shape[1] + _NOISE)
     logarithm = (axes * np.log(variances)) @ axes.T
     values = np.concatenate([logarithm[_ROWS, _COLUMNS], means[:_RADIUS]])
     return (np.rint(values / _STEPS).clip(-127, 127) + 128).astype(np.uint8)
+
+
+@lru_cache(maxsize=64)
+def _positions(height: int, width: int) -> Floats:
+    down, across = np.meshgrid(*((np.arange(n) + 0.5) * (6 / n) - 3 for n in (height, width)), indexing="ij")
+    return np.array([1.7 * np.hypot(down, across), down, across], np.float32)
 
 
 def _features(sections: Bytes) -> list[Floats]:

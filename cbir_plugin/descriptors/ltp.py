@@ -28,16 +28,17 @@ def _count_patterns(grey: Bytes, levels: int, counts: NDArray[np.uint32]) -> Non
     for i in range(len(flat)):
         groups[i] = np.uint16(flat[i] * np.uint16(levels)) >> 8
     # The picture is treated as one long row; the codes that straddle two rows are not counted.
-    codes = np.zeros(max(len(flat) - 2 * width - 2, 0), np.uint16)
+    # Four digits fit in a byte, and a processor takes more bytes at once than longer numbers.
+    halves = np.zeros((2, max(len(flat) - 2 * width - 2, 0)), np.uint8)
     centres = groups[width + 1 :]
-    for start in (width, 2 * width, 2 * width + 1, 2 * width + 2, width + 2, 2, 1, 0):
-        others = groups[start:]
+    for digit, start in enumerate((width, 2 * width, 2 * width + 1, 2 * width + 2, width + 2, 2, 1, 0)):
+        codes, others = halves[digit // 4], groups[start:]
         for i in range(len(codes)):
             codes[i] = 3 * codes[i] + (others[i] >= centres[i]) + (others[i] > centres[i])
     for y in range(height - 2):
-        row = codes[y * width :]
+        high, low = halves[0, y * width :], halves[1, y * width :]
         for x in range(width - 2):
-            counts[row[x]] += 1
+            counts[np.uint32(81 * high[x] + low[x])] += 1
 
 
 def _bins(most_changes: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

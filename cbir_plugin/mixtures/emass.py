@@ -25,7 +25,7 @@ class Schedule(NamedTuple):
 
 THOROUGH = Schedule(start=1.0, cooling=0.9, stop=0.05, updates=100, tolerance=1e-4)
 """Algorithm 1, begun at T = 1: above that, the halves of a split part merge again and never part."""
-QUICK = Schedule(start=1.0, cooling=0.95, stop=0.75, updates=3, tolerance=0.0)
+QUICK = Schedule(start=1.0, cooling=0.95, stop=0.75, updates=2, tolerance=0.0)
 """A few updates at each temperature, stopping while the likelihood is at its best."""
 
 

@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import resources
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_plugin.descriptors import Batch
+from cbir_plugin.descriptors import Batch, is_intact
 from cbir_plugin.descriptors.base import Bytes, Floats
 from cbir_plugin.errors import CorruptDataError
 from cbir_plugin.sketch.fitting import SWATCH_LEVELS, fit_blocks, fit_cells, fit_joint, fit_swatches, nearest
@@ -67,13 +68,11 @@ class SketchModel:
         ``joint=False`` learns nothing from neighbours, for a sample that is unlike the pictures to come.
         """
         # A blob ends with its checksum, so this order is both fixed and as good as random.
-        sample = sorted(blobs, key=lambda blob: (blob[-4:], blob))[:FIT_SAMPLE]
-        batch = Batch.unpack(sample)
-        distinct = batch.intact & np.array(
-            [a != b for a, b in zip(sample, [b"", *sample], strict=False)], bool
-        )
-        if not distinct.any():
+        sample = sorted(filter(is_intact, blobs), key=lambda blob: (blob[-4:], blob))[:FIT_SAMPLE]
+        if not sample:
             return cls.builtin()
+        batch = Batch.unpack(sample)
+        distinct = np.array([True, *(one != other for one, other in pairwise(sample))])
         sections = {name: rows[distinct] for name, rows in batch.sections.items()}
         if distinct.sum() < _LEAST_TO_PROJECT:
             projection = cls.builtin().project
@@ -84,7 +83,7 @@ class SketchModel:
         sketches = projection(batch.sections)
         cells = min(4 * population**0.5, distinct.sum() / _PICTURES_A_CELL, _MOST_CELLS)
         centres = fit_cells(sketches[distinct], max(round(cells), 1))
-        counts = np.bincount(nearest(sketches[batch.intact], centres), minlength=len(centres))
+        counts = np.bincount(nearest(sketches, centres), minlength=len(centres))
         swatches = fit_swatches(sketches[distinct], sections["color"])
         return cls(
             projection, centres[counts > 0], counts[counts > 0].astype(np.float32), swatches, population
