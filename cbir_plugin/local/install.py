@@ -1,9 +1,9 @@
 """Install OpenSearch and a JDK from conda-forge into the cache, once."""
 
-import asyncio
-import os
 import re
 import shutil
+import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from cbir_plugin.errors import EngineUnavailableError, UsageError
 from cbir_plugin.local.account import cache_folder
+from cbir_plugin.local.process import Child
 
 DEFAULT_VERSION = "3"
 _TESTED = {"3": "3.5.0", "2": "2.19.1"}
@@ -53,40 +54,32 @@ def install(version: str = DEFAULT_VERSION, say: Callable[[str], None] = lambda 
     complete = installation.prefix / ".complete"
     if complete.exists():
         return installation
-    umask = os.umask(0o022)  # The engine may run as another user.
     try:
         cache.mkdir(parents=True, exist_ok=True)
+        cache.chmod(0o755)  # The engine may run as another user, whatever the umask.
         with FileLock(cache / "install.lock"):
             if not complete.exists():
                 say(f"Installing OpenSearch {version} and a JDK (about 340 MB, once) into {cache}")
-                shutil.rmtree(installation.prefix, ignore_errors=True)
-                asyncio.run(_download(installation, cache / "downloads"))
-                (installation.home / "plugins").mkdir(exist_ok=True)
-                shutil.rmtree(cache / "downloads")
+                _download(installation, cache / "downloads")
                 complete.touch()
-    except Exception as error:  # The errors of py-rattler have no base class of their own.
-        cause = " ".join(str(error).split())
+    except OSError as error:
         raise EngineUnavailableError(
-            f"cannot install OpenSearch {version} from conda-forge into {cache}: {cause}"
+            f"cannot install OpenSearch {version} from conda-forge into {cache}: {error}"
         ) from error
-    finally:
-        os.umask(umask)
     return installation
 
 
-async def _download(installation: Installation, downloads: Path) -> None:
-    import rattler
-
-    records = await rattler.solve(
-        ["conda-forge"],
-        [f"opensearch={installation.version}", f"openjdk={_JDK[installation.version[0]]}"],
-        gateway=rattler.Gateway(cache_dir=downloads / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(
-        records,
-        installation.prefix,
-        cache_dir=downloads / "packages",
-        execute_link_scripts=False,
-        show_progress=False,
-    )
+def _download(installation: Installation, downloads: Path) -> None:
+    shutil.rmtree(installation.prefix, ignore_errors=True)
+    specs = [f"opensearch={installation.version}", f"openjdk={_JDK[installation.version[0]]}"]
+    program = [sys.executable, "-P", "-m", "cbir_plugin.local.download"]
+    child = Child([*program, installation.prefix, downloads, *specs], stderr=subprocess.PIPE, umask=0o022)
+    try:
+        complaint = child.process.communicate()[1].decode(errors="replace")
+    finally:
+        child.stop(patience=0)
+    if child.process.returncode:
+        raise ChildProcessError(" ".join(complaint.split()))
+    (installation.home / "plugins").mkdir(exist_ok=True)
+    (installation.home / "plugins").chmod(0o755)
+    shutil.rmtree(downloads)
