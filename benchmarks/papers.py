@@ -76,6 +76,8 @@ _TABLE_2_1_TC13 = {
     "ternary:threshold=1": 82.8,
     "ltp:levels=64": 85.0,
     "ltp:levels=256": 81.8,
+    "ltp:levels=64,empty=1e-5": "",
+    "ltp:levels=256,empty=1e-5": "",
 }
 _SECOND_PAPER = (
     *(f"block_likelihood:coefficients={count}" for count in (1, 3, 6, 16, 64)),

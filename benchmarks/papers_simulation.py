@@ -20,7 +20,6 @@ _RUNS = 50
 _BETA = 0.6
 _FLOOR = 1e-4
 _CONVERGED: dict[str, Any] = {"floor": _FLOOR, "updates": 1000, "tolerance": 1e-6}
-_COOLING = THOROUGH._replace(start=1.0)
 _PUBLISHED = {"EM": -6360.6, "DAEM": -6055.8, "EMass": -6056.7}
 _PUBLISHED_TRUTH = -6063
 _NEAR = 10
@@ -37,7 +36,7 @@ def simulation() -> Iterator[list[str]]:
         "EM": [daem(points, start, 1, **_CONVERGED) for start in starts],
         "DAEM": [daem(points, start, _BETA, **_CONVERGED) for start in starts],
         # EMass takes no start, so its runs differ in the order of the points.
-        "EMass": [emass(random.permutation(points), 4, floor=_FLOOR, schedule=_COOLING) for _ in starts],
+        "EMass": [emass(random.permutation(points), 4, floor=_FLOOR, schedule=THOROUGH) for _ in starts],
     }
     truth = _TRUTH.log_density(points).sum(dtype=np.float64)
     yield [

@@ -16,7 +16,16 @@ if TYPE_CHECKING:
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _COUNT = click.IntRange(min=1)
 _LISTED_FAILURES = 20
-_SETTINGS = ("jobs", "max_picture_bytes", "max_picture_pixels", "max_k", "exact_limit", "scan_budget")
+_SETTINGS = (
+    "jobs",
+    "max_picture_bytes",
+    "max_picture_pixels",
+    "max_examples",
+    "max_k",
+    "exact_limit",
+    "scan_budget",
+    "search_timeout",
+)
 
 
 @click.command(short_help="Measure search quality on labelled pictures.")

@@ -11,7 +11,7 @@ from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, DESCRIPTORS, Descriptio
 from cbir_plugin.errors import UsageError
 from cbir_plugin.evaluation.labelled import Positions, Topic
 from cbir_plugin.evaluation.methods.table import call_checked, split_parameters
-from cbir_plugin.ranking import Query, candidate_count
+from cbir_plugin.ranking import Query
 from cbir_plugin.sketch import SketchModel
 
 
@@ -52,7 +52,7 @@ class DefaultRanking:
             for probe in query.probes():
                 forms = np.ascontiguousarray(probe.codes).view(np.uint64)[:, None]
                 bits = np.bitwise_count(codes ^ forms).sum(axis=2, dtype=np.uint16).min(axis=0)
-                chosen[allowed[np.argsort(bits[allowed], kind="stable")[: candidate_count(k)]]] = True
+                chosen[allowed[np.argsort(bits[allowed], kind="stable")[: query.candidate_count(k)]]] = True
             candidates = np.flatnonzero(chosen)
             if len(candidates):
                 scores = query.rank([blobs[at] for at in candidates], k=k, diffuse=self.diffuse).score

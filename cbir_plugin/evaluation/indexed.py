@@ -17,6 +17,7 @@ from cbir_plugin.settings import Settings
 
 _PAGE = 10
 _PROBED_TOPICS = 100
+_EXACT_DOCUMENTS = 2_000_000  # In all the exact searches together.
 _IDS_AT_ONCE = 1000
 
 
@@ -74,11 +75,13 @@ class Index:
     def service(self, labelled: LabelledSet) -> Service:
         """Call it after ``rank``, so that the model is loaded and the kernels are compiled."""
         seconds, recalls = [], []
-        for topic in labelled.sample(_PROBED_TOPICS).topics:
+        compared = self.size <= self._settings.exact_limit
+        affordable = max(_PAGE, _EXACT_DOCUMENTS // self.size) if compared else _PROBED_TOPICS
+        for topic in labelled.sample(min(_PROBED_TOPICS, affordable)).topics:
             start = time.perf_counter()
             page = self._search(labelled, topic, _PAGE, {})
             seconds.append(time.perf_counter() - start)
-            if self.size <= self._settings.exact_limit:
+            if compared:
                 exact = set(self._search(labelled, topic, _PAGE, {"exact": True}))
                 recalls.append(len(exact.intersection(page)) / len(exact) if exact else 1.0)
         median, p95 = (1000 * np.percentile(seconds, [50, 95])).tolist()

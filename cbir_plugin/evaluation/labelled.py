@@ -36,9 +36,9 @@ class LabelledSet:
     @classmethod
     def from_classes(cls, pictures: Sequence[str], classes: Sequence[str]) -> "LabelledSet":
         """One topic a picture, in the same order, to which the pictures of its class are relevant."""
-        labels = np.array(classes)
-        members = {name: np.flatnonzero(labels == name) for name in set(classes)}
-        topics = (Topic(name, np.array([at]), members[classes[at]]) for at, name in enumerate(pictures))
+        _, labels, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+        members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes))
+        topics = (Topic(name, np.array([at]), members[labels[at]]) for at, name in enumerate(pictures))
         return cls(tuple(pictures), tuple(topics), tuple(classes))
 
     def without(self, names: Collection[str]) -> "LabelledSet":

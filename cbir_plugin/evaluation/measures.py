@@ -21,7 +21,7 @@ _Grades = NDArray[np.int8]
 
 @dataclass(frozen=True, kw_only=True)
 class Measures:
-    """Means over the topics that have a relevant picture, as fractions. docs/evaluation.md defines each."""
+    """Means over the topics that have something to find, as fractions. docs/evaluation.md defines each."""
 
     topics: int
     query_counted: bool
@@ -60,9 +60,9 @@ def measure(
     wanted |= {f"{name}.{k}" for name in ("P", "recall") for k in cutoffs}
     values: dict[str, list[float]] = defaultdict(list)
     for topic, ranking in zip(labelled.topics, rankings, strict=True):
-        grades = _grades(topic, len(labelled.pictures), count_query)
-        if not (grades == _RELEVANT).any():
+        if np.isin(topic.relevant, topic.examples).all():
             continue
+        grades = _grades(topic, len(labelled.pictures), count_query)
         ranking = ranking[grades[ranking] != _LEFT_OUT]
         qrels, run = _in_trec_form(grades[ranking], grades)
         scores = trec.RelevanceEvaluator({"": qrels}, wanted).evaluate({"": run})[""]

@@ -37,9 +37,9 @@ def read_classes(folder: Path | str) -> LabelledSet:
 
 
 def classes_of(pictures: Sequence[str]) -> LabelledSet:
-    """The class of ``shoes/red/1.jpg`` is its folder, ``shoes/red``."""
-    classes = [name.rpartition("/")[0] for name in pictures]
-    if len(set(classes)) < 2:
+    """The class of ``shoes/red/1.jpg`` is ``shoes``. A picture in no sub-folder is a class of its own."""
+    classes = [name.partition("/")[0] for name in pictures]
+    if len(set(classes).difference(pictures)) < 2:
         raise UsageError(
             f"found {len(pictures)} pictures, in fewer than two classes; "
             "give a folder with one sub-folder a class, or judgements with --qrels"

@@ -60,6 +60,15 @@ def test_an_unreadable_picture_is_listed_and_changes_nothing_else(tmp_path, meth
     assert result.measures == clean.measures
 
 
+def test_a_class_is_a_whole_sub_folder_and_loose_pictures_are_no_topics(tmp_path):
+    write_folder(tmp_path / "nested", families=2, members=2)
+    write_folder(tmp_path, families=1, members=2)
+    for member in range(2):
+        (tmp_path / f"loose{member}.jpg").write_bytes(jpeg(5, member))
+    result = evaluate(tmp_path, method="grey_histogram", count_query=True)
+    assert (result.pictures, result.measures.topics, result.measures.relevant) == (8, 6, 4 * 4 + 2 * 2)
+
+
 def test_a_run_in_which_every_picture_fails_says_why(tmp_path):
     write_folder(tmp_path)
     with pytest.raises(CbirError, match=r"12 pictures failed.*max_picture_bytes"):

@@ -37,7 +37,7 @@ def emass(
     components: _Components = 16,
     pixels: _Count = 2048,
     floor: _Floor = 4,
-    start: Annotated[float, Field(ge=0.1)] = 1,
+    start: Annotated[float, Field(ge=0.1)] = annealing.THOROUGH.start,
 ) -> Method[Density]:
     """An RGB mixture by EMass (Algorithm 1), by the UT distance.
 
