@@ -14,8 +14,8 @@ from typing import Any
 from gunicorn.app.base import BaseApplication
 from threadpoolctl import threadpool_limits
 
-from cbir_plugin.descriptors import warm_up
 from cbir_plugin.errors import CbirError, UsageError
+from cbir_plugin.ranking import warm_up
 from cbir_plugin.settings import Settings
 
 _MOST_DEFAULT_WORKERS = 8

@@ -13,7 +13,7 @@ from cbir_plugin.engine.documents import DocKey, keys_filter
 from cbir_plugin.engine.pins import best_first
 from cbir_plugin.engine.stored import unpack_pictures
 from cbir_plugin.errors import CorruptDataError, IndexStateError, LimitError, UsageError
-from cbir_plugin.ranking import Query, candidate_count
+from cbir_plugin.ranking import Query
 from cbir_plugin.search.clauses import Visual
 from cbir_plugin.search.context import Context, LiveField
 from cbir_plugin.search.examples import Examples
@@ -63,7 +63,7 @@ class Matcher:
         # A retrain moves documents from the later models to the first, so none can slip between requests.
         for model in reversed(self.field.models):
             query = self._query if model is self.field.models[0] else self._query_in(model)
-            size = candidate_count(self.k)
+            size = query.candidate_count(self.k)
             found += pool.nearest(
                 model, query.probes(), size=size, budget=settings.scan_budget, groups=self.k
             )

@@ -52,7 +52,7 @@ def test_a_post_filter_fills_the_page_and_leaves_the_facets_wide(find):
 
 
 def test_a_collapsed_page_is_full(find, monkeypatch):
-    monkeypatch.setattr("cbir_plugin.search.matcher.candidate_count", lambda k: k)
+    monkeypatch.setattr("cbir_plugin.ranking.Query.candidate_count", lambda _, k: k)
     collapse = {"field": "family", "inner_hits": {"name": "more", "size": 2}}
     reply = find(like("0-0", k=FAMILIES), collapse=collapse)
     assert families(reply)[0] == 0
