@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import tee
 
+from threadpoolctl import threadpool_limits
+
 from cbir_plugin.admin.duplicates_grouping import group_copies, link_copies
 from cbir_plugin.admin.duplicates_members import Member, with_sources
 from cbir_plugin.admin.duplicates_store import Looks
@@ -71,7 +73,7 @@ def find_duplicates(
             f"{index} has no such enabled field; run `cbir enable {index} --field {field or 'F'}`"
         )
 
-    with closing(Looks()) as looks:
+    with closing(Looks()) as looks, threadpool_limits(1):  # The matrices are too small to share out.
         _read(engine.once, fields, looks, report, progress)  # A scroll's page cannot be asked for twice.
         links = link_copies(looks, report.threshold, progress)
         members = _current_members(Target(engine, index), looks, sorted({*links, *looks.shared()}), report)

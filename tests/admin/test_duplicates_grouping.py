@@ -52,3 +52,15 @@ def test_the_frames_of_a_slow_pan_do_not_chain():
 def test_more_copies_than_neighbours_still_make_one_group():
     blobs = [describe(jpeg(quality=quality)).pack() for quality in range(25, 100)]
     assert [len(group) for group in groups_of([*blobs, describe(jpeg(member=1)).pack()])] == [75]
+
+
+def test_links_are_those_of_comparing_all_pairs():
+    flat = Image.new("RGB", (192, 144), (200, 30, 30))
+    specked = flat.copy()
+    specked.putpixel((90, 70), (203, 30, 30))
+    blobs = [describe_image(image).pack() for image in (flat, specked)]
+    blobs += [describe(jpeg(f, m, quality=q)).pack() for f in range(2) for m in range(3) for q in (40, 90)]
+    scores = np.array([similarity(Description.unpack(blob), blobs) for blob in blobs])
+    expected = {(a, b) for a, b in np.argwhere(scores >= COPY_SIMILARITY).tolist() if a < b}
+    links = link_copies(blobs, COPY_SIMILARITY, lambda _: None)
+    assert {(a, b) for a in links for b in links[a] if a < b} == expected >= {(0, 1), (2, 3)}
