@@ -26,6 +26,9 @@ EDITS: dict[str, Callable[[Image.Image], bytes]] = {
     "10% cropped": lambda image: _cropped(image, 0.1),
     "25% cropped": lambda image: _cropped(image, 0.25),
     "25% cropped, off centre": lambda image: _cropped(image, 0.25, 0, 0.8),
+    "Middle two thirds of the width": lambda image: jpeg(
+        image.crop((image.width / 6, 0, image.width * 5 / 6, image.height))
+    ),
     "Turned 90 degrees": lambda image: jpeg(image.rotate(90, expand=True)),
     "15% brighter": lambda image: jpeg(ImageEnhance.Brightness(image).enhance(1.15)),
 }

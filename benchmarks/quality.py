@@ -26,6 +26,7 @@ from cbir_plugin.sketch import SketchModel
 
 _SETS = ("corel1k", "corel5k", "fashion", "kth-tips")
 _SCANNED = 0.03  # The share of a million documents that the default scan budget covers.
+_LIGHT = ("JPEG quality 30", "A third of the size", "Mirrored", "Turned 90 degrees", "10% cropped")
 _THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _COLORS = (
     "Black",
@@ -121,11 +122,13 @@ def scale(sets: dict[str, Collection], queries: int) -> Iterator[list[str]]:
         for row in _spread(one.index.rows, min(queries, 180)):
             others = np.delete(one.index.rows, row)
             kin = others[classes[others] == classes[row]]
-            edited = [describe(edit(one.image(row))).pack() for edit in EDITS.values()]
+            edited = {name: describe(edit(one.image(row))).pack() for name, edit in EDITS.items()}
             hits = one.index.search(_like(one.index, row), others)
             for name, group in {
-                "Copies: recompressed, resized, mirrored, turned, 10% cropped": [*edited[:4], edited[6]],
-                "Copies: 25% cropped, or brighter": [*edited[4:6], edited[7]],
+                "Copies: recompressed, resized, mirrored, turned, 10% cropped": [
+                    edited.pop(name) for name in _LIGHT
+                ],
+                "Copies: cropped further, or brighter": list(edited.values()),
                 "A search's first hit": [blobs[hits[0]]],
                 "A search's tenth hit": [blobs[hits[9]]],
                 "Same class": [blobs[at] for at in random.permutation(kin)[:10]],

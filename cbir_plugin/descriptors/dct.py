@@ -22,7 +22,7 @@ def block_dct(planes: Bytes, frequencies: int = 8) -> Floats:
     """
     count, height, width = planes.shape
     out = np.empty((count, frequencies, frequencies, height // 8, width // 8), np.float32)
-    _transform(np.require(planes, np.uint8, "CW"), _BASIS, out)
+    _transform(np.require(planes, np.uint8, ["C", "W"]), _BASIS, out)
     return out
 
 

@@ -30,7 +30,7 @@ def roots(packed: Bytes) -> Floats:
 def symmetric_kl(query: Bytes, candidates: Bytes) -> Floats:
     """KL(q, c) + KL(c, q), summed over all the packed histograms in a row, for each candidate row."""
     distances = np.empty(len(candidates), np.float32)
-    _sum_table(_DIVERGENCES, np.array(query), np.require(candidates, requirements="CW"), distances)
+    _sum_table(_DIVERGENCES, np.array(query), np.require(candidates, requirements=["C", "W"]), distances)
     return distances
 
 

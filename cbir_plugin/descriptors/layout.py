@@ -21,7 +21,7 @@ _TURNED = np.append(np.rot90(_PLACES), (-2, -1))
 def thumbnails(sections: Bytes) -> Floats:
     """Grey levels above each picture's darkest, shaped (n, SIDE, SIDE)."""
     steps = (sections[:, -1] - sections[:, -2].astype(np.float32)) / 255
-    return (sections[:, :-2] * steps[:, None]).reshape(-1, SIDE, SIDE)
+    return np.multiply(sections[:, :-2], steps[:, None], dtype=np.float32).reshape(-1, SIDE, SIDE)
 
 
 def _extract(frame: Frame) -> Bytes:

@@ -16,7 +16,7 @@ def ltp_histogram(grey: Bytes, levels: int = 32, neighbours: int = 8) -> NDArray
     Grey values are first put into ``levels`` groups. Neighbours count clockwise from the top left.
     """
     counts = np.zeros(_CODES, np.uint32)
-    _count_patterns(np.require(grey, np.uint8, "CW"), levels, counts)
+    _count_patterns(np.require(grey, np.uint8, ["C", "W"]), levels, counts)
     return counts if neighbours == 8 else counts.reshape(-1, 3**neighbours).sum(axis=0, dtype=np.uint32)
 
 

@@ -27,7 +27,7 @@ class Mixture(NamedTuple):
         centre, monomials = monomials_of(points)
         weights = np.array(self.weights, np.float64).reshape(-1, parts)
         means = (self.means - centre).reshape(-1, parts, d)
-        covariances = np.require(self.covariances, np.float64, "CW").reshape(-1, parts, d, d)
+        covariances = np.require(self.covariances, np.float64, ["C", "W"]).reshape(-1, parts, d, d)
         best, total = np.empty((2, len(weights), len(points)), np.float32)
         _partition(monomials, weights, means, covariances, best, total)
         return (best - np.log(total) - d / 2 * np.log(2 * np.pi)).reshape(*batch, len(points))

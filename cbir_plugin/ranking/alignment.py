@@ -10,8 +10,6 @@ from cbir_plugin.sketch.projection import unit
 
 _MIDDLE = (SIDE - 1) / 2
 _SAMPLES = np.linspace(-4.5, 4.5, 7)  # The middle of a candidate, in pixels from its centre.
-_SCALES = np.array([1, 0.9, 1 / 0.9, 0.82, 1 / 0.82, 0.75, 1 / 0.75])
-_SHIFTS = np.maximum(np.abs(_SCALES - 1) * SIDE / 2, 0.5)[:, None] * [0, -1, 1]
 _TURNS = [np.rot90(np.arange(SIDE**2).reshape(SIDE, SIDE), turn) for turn in range(4)]
 _FORMS = np.array([form for turn in _TURNS for form in (turn, turn[:, ::-1])])
 _LEAST_CORRELATION = 0.72
@@ -20,6 +18,17 @@ _STEPS = 8
 _REACH = _MIDDLE - 0.7  # A thumbnail's rim is blurred from one side only.
 _SPREAD = 0.55 * BLUR**2
 _NOISE = 0.03  # A squared difference in grey levels that rounding and recompression explain.
+
+
+def _starting_warps() -> NDArray[np.float64]:
+    """A scale and a shift for each axis: trims from the middle, a side or a corner, and cuts to a square."""
+    warps = []
+    for scale in (1, 0.9, 1 / 0.9, 0.82, 1 / 0.82, 0.75, 1 / 0.75):
+        shifts = max(abs(scale - 1) * SIDE / 2, 0.5) * np.array([0, -1, 1])
+        warps += [[(scale, down), (scale, across)] for down in shifts for across in shifts]
+    for scale in (0.8, 1 / 0.8, 0.68, 1 / 0.68):
+        warps += [[(1, 0), (scale, 0)], [(scale, 0), (1, 0)]]
+    return np.array(warps)
 
 
 def _samplers(positions: NDArray[np.float64]) -> Floats:
@@ -42,7 +51,9 @@ def _detail(pictures: Floats) -> Floats:
 
 
 _CENTRE = np.kron(_samplers(_SAMPLES), _samplers(_SAMPLES)).T.copy()
-_WINDOWS = _samplers(_SCALES[:, None, None] * _SAMPLES + _SHIFTS[..., None]).reshape(len(_SCALES), -1, SIDE)
+_WARPS = _starting_warps()
+_DOWN = _samplers(_WARPS[:, 0, :1] * _SAMPLES + _WARPS[:, 0, 1:]).reshape(-1, SIDE)
+_ACROSS = _samplers(_WARPS[:, 1, :1] * _SAMPLES + _WARPS[:, 1, 1:]).swapaxes(1, 2).copy()
 # The thumbnail's cosine series, read between its pixels. Linear interpolation would blur its fine detail.
 _COSINES = np.cos(np.outer(np.arange(_ZOOM * SIDE) / _ZOOM + 0.5, np.arange(SIDE)) * np.pi / SIDE)
 _ENLARGE = (_COSINES @ np.linalg.inv(_COSINES[::_ZOOM])).astype(np.float32)
@@ -55,8 +66,10 @@ class Aligner:
         forms = thumbnails(layout[None]).reshape(-1)[_FORMS]
         self._detail = _detail(forms[:1])
         self._forms = _ENLARGE @ forms @ _ENLARGE.T
-        patches = _WINDOWS @ forms[:, None] @ _WINDOWS.swapaxes(1, 2)
-        self._windows = _patterns(patches.reshape(-1, 3, len(_SAMPLES), 3, len(_SAMPLES)).swapaxes(2, 3))
+        strips = (_DOWN @ np.hstack(forms)).reshape(len(_WARPS), -1, SIDE)
+        self._windows = _patterns(
+            (strips @ _ACROSS).reshape(len(_WARPS), -1, len(_FORMS), len(_SAMPLES)).swapaxes(1, 2)
+        )
 
     def fit(self, layouts: Bytes) -> tuple[Floats, Floats]:
         """For each layout, what differs after the best alignment, and how much fine detail the pair has.
@@ -67,14 +80,11 @@ class Aligner:
         correlations = _patterns(others.reshape(-1, SIDE**2) @ _CENTRE) @ self._windows.T
         best = correlations.argmax(axis=1)
         near = np.flatnonzero(correlations[np.arange(len(best)), best] > _LEAST_CORRELATION)
-        forms, scales, downs, acrosses = np.unravel_index(best, (8, len(_SCALES), 3, 3))
-        warps = np.stack(
-            [_SCALES[scales], _SHIFTS[scales, downs], _SCALES[scales], _SHIFTS[scales, acrosses]], 1
-        )
         misfits, details = np.ones((2, len(best)), np.float32)
         details[near] = np.minimum(_detail(others[near]), self._detail)
         for row in near:
-            misfits[row] = _fit(self._forms[forms[row]], others[row], warps[row].reshape(2, 2))
+            warp, form = divmod(int(best[row]), len(_FORMS))
+            misfits[row] = _fit(self._forms[form], others[row], _WARPS[warp].copy())
         return misfits, details
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, DESCRIPTORS, Batch, Description
 from cbir_plugin.descriptors.base import Floats
@@ -26,7 +27,7 @@ class Comparison(NamedTuple):
     parts: dict[str, Floats]  # The likeness by each descriptor alone.
 
     @property
-    def similarity(self) -> Floats:
+    def similarity(self) -> NDArray[np.float64]:
         """The number that users see."""
         return np.maximum(self.likeness, self.copy).astype(np.float64).round(4)
 
@@ -72,7 +73,7 @@ class Example:
         return Aligner(self.description["layout"])
 
 
-def similarity(description: Description, blobs: Sequence[bytes]) -> Floats:
+def similarity(description: Description, blobs: Sequence[bytes]) -> NDArray[np.float64]:
     """How like ``description`` each blob is, from 0 to 1; 0 for a corrupt blob.
 
     Swapping the two pictures changes it little.

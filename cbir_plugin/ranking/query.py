@@ -153,7 +153,8 @@ class Query:
             closeness = np.where(found.copy > _LIKELY_COPY, np.maximum(closeness, found.copy), closeness)
             best.example[rows[closeness > best.closeness[rows]]] = i
             parts = np.stack([found.parts[name] for name in self._weights], axis=1)
-            for kept, values in zip(best[1:], (closeness, found.copy, found.similarity, parts), strict=True):
+            columns: list[NDArray[np.floating]] = [best.closeness, best.copy, best.similarity, best.parts]
+            for kept, values in zip(columns, (closeness, found.copy, found.similarity, parts), strict=True):
                 kept[rows] = np.maximum(kept[rows], values)
         return best
 

@@ -10,6 +10,7 @@ from cbir_plugin.descriptors import describe, describe_color, describe_image
 from cbir_plugin.ranking import COPY_SIMILARITY, similarity
 from tests.support.pictures import picture
 
+HEAVY = ("25% cropped, off centre", "Middle two thirds of the width", "15% brighter")
 PHOTOS = {"astronaut": data.astronaut, "coffee": data.coffee, "gravel": data.gravel}
 
 
@@ -22,9 +23,7 @@ def between(one, other):
 
 
 @pytest.mark.parametrize("name", PHOTOS)
-@pytest.mark.parametrize(
-    "edit", [edit for edit in EDITS if "off centre" not in edit and "brighter" not in edit]
-)
+@pytest.mark.parametrize("edit", [edit for edit in EDITS if edit not in HEAVY])
 def test_a_copy_is_near_1_in_both_directions(name, edit):
     original, copy = describe_image(photo(name)), describe(EDITS[edit](photo(name)))
     assert similarity(original, [copy.pack()])[0] >= COPY_SIMILARITY
