@@ -31,7 +31,7 @@ export function card(hit, { index, field }, actions) {
   $("h3", node).textContent = $("h3", node).title = title;
   $(".facts", node).textContent = $(".facts", node).title = facts;
   $(".similarity", node).textContent = fields[SIMILARITY]?.[0].toFixed(2) ?? "";
-  $(".similarity", node).title = "Similarity";
+  $(".similarity", node).title = "Similarity to the example. The order also weighs words, and how the results resemble each other.";
   for (const [name, [value]] of Object.entries(fields)) {
     if (name.startsWith(`${SIMILARITY}.`)) $(".breakdown", node).append(part(name.slice(SIMILARITY.length + 1), value));
   }
