@@ -19,7 +19,7 @@ from cbir_plugin.sketch.model import SketchModel
 _COLOR_PHOTOS = "astronaut.png chelsea.png coffee.png motorcycle_left.png rocket.jpg"
 _OTHER_PHOTOS = "brick.png camera.png coins.png grass.png gravel.png hubble_deep_field.jpg ihc.png retina.jpg"
 _CROPS = 4000
-_POPULATION = 64**2  # Gives 256 cells.
+_POPULATION = 256  # Gives as many cells.
 
 
 def crops(count: int) -> Iterator[Image.Image]:

@@ -81,7 +81,7 @@ class SketchModel:
             if joint:
                 projection = replace(projection, joint=fit_joint(projection(sections)))
         sketches = projection(batch.sections)
-        cells = min(4 * population**0.5, distinct.sum() / _PICTURES_A_CELL, _MOST_CELLS)
+        cells = min(16 * population**0.5, distinct.sum() / _PICTURES_A_CELL, _MOST_CELLS)
         centres = fit_cells(sketches[distinct], max(round(cells), 1))
         counts = np.bincount(nearest(sketches, centres), minlength=len(centres))
         swatches = fit_swatches(sketches[distinct], sections["color"])
