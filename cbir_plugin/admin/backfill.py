@@ -28,7 +28,7 @@ class Backfill:
     """Brings one field's documents up to date with its settings, in passes.
 
     A pass goes through each shard in the order of writing. It then goes round again for what was written
-    meanwhile, until a round has nothing to write or, under constant writes, for a few rounds.
+    meanwhile, until a round has nothing to do or, under constant writes, for a few rounds.
     """
 
     def __init__(
@@ -62,10 +62,10 @@ class Backfill:
         for number in range(1 if report.dry_run else _ROUNDS):
             if all(cursor.position >= shard.newest for cursor, shard in zip(cursors, shards, strict=True)):
                 break
-            activity = report.written + report.conflicts
+            activity = report.activity
             refresh(live.engine, live.index)
             self._round(job, session, shards, cursors, with_progress=number == 0)
-            if activity == report.written + report.conflicts:
+            if activity == report.activity:
                 break
             shards = live.index.shards(live.engine)
         else:

@@ -89,8 +89,8 @@ class Batches:
             borrow(live.engine, live.settings.donor, live.field, works)
             report.pictures_borrowed -= _missing(works)
         references = (reference for work in works for reference in work.missing.values())
-        if not self._base_checked and any("://" not in each and not is_inline(each) for each in references):
-            self.check_base(self._live.settings.base)
+        if not self._base_checked and any(_is_under(live.settings.base, each) for each in references):
+            self.check_base(live.settings.base)
         if report.dry_run or not items:
             return Batch(items, [])
         self.writer.prepare()
@@ -196,6 +196,12 @@ class Batches:
 
     def _named(self, item: Item) -> Json:
         return {"_index": self._live.index.name, "_id": item.document.id}
+
+
+def _is_under(base: str | None, reference: str) -> bool:
+    if base is None or is_inline(reference):
+        return False
+    return "://" not in reference or reference.startswith(base)
 
 
 def _missing(works: Sequence[Work]) -> int:

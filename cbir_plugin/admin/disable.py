@@ -94,7 +94,7 @@ def _tidy_catalogue(engine: PatientEngine, lives: Sequence[LiveField]) -> None:
     for settings_id in {meta[SETTINGS_META] for meta in metas if SETTINGS_META in meta}:
         ours.discard(f"settings-{settings_id}")
         try:
-            ours -= {f"model-{model_id}" for model_id in catalog.settings(engine, settings_id).models}
+            ours -= set(catalog.settings(engine, settings_id).documents)
         except (NotFoundError, CorruptDataError):
             continue
     deletions = [ndjson([{"delete": {"_index": CATALOG_INDEX, "_id": name}}]) for name in ours]

@@ -72,15 +72,20 @@ class LiveField:
 
     def publish(self, settings: FieldSettings, new_model: SketchModel | None = None) -> None:
         """Make these settings live. All that they name is saved before the mapping names them."""
-        self.ledger.note_saved([f"settings-{settings.id}", *(f"model-{each}" for each in settings.models)])
-        mapping = field_mapping(self.field, settings)
-        for last in (False, True):  # Saved again, in case `disable` on an index that shares them ran between.
-            if new_model:
-                self.catalog.save_model(self.engine, new_model)
-            self.catalog.save_settings(self.engine, settings)
-            if not last:
-                self.engine.call("PUT", path(check_same(self.engine, self.index).name, "_mapping"), mapping)
+        self.ledger.note_saved(settings.documents)
+        self._save(settings, new_model)
+        name = check_same(self.engine, self.index).name
+        self.engine.call("PUT", path(name, "_mapping"), field_mapping(self.field, settings))
+        if not self.catalog.holds(
+            self.engine, settings
+        ):  # `disable` on an index that shared them ran between.
+            self._save(settings, new_model)
         self.assume(settings, new_model)
+
+    def _save(self, settings: FieldSettings, new_model: SketchModel | None) -> None:
+        if new_model:
+            self.catalog.save_model(self.engine, new_model)
+        self.catalog.save_settings(self.engine, settings)
 
     def assume(self, settings: FieldSettings, new_model: SketchModel | None = None) -> None:
         """Act as if these settings were live."""

@@ -46,6 +46,11 @@ class Report:
     status: Status | None = None
 
     @property
+    def activity(self) -> int:
+        """Grows whenever a run finds something to do."""
+        return self.written + self.conflicts + self.pictures_read
+
+    @property
     def problem(self) -> str | None:
         """Why the run does not count as done."""
         if self.refused:

@@ -53,6 +53,11 @@ class FieldSettings:
         wanted = look_up([*DEFAULT_DESCRIPTORS, *self.descriptors, *self.upcoming])
         return tuple(descriptor.name for descriptor in wanted)
 
+    @property
+    def documents(self) -> list[str]:
+        """The ids, in the catalogue, of these settings and their models."""
+        return [f"settings-{self.id}", *(f"model-{model_id}" for model_id in self.models)]
+
     def to_json(self) -> Json:
         return {"version": _VERSION, **asdict(self)}
 
@@ -125,6 +130,13 @@ class Catalog:
     def model(self, engine: Engine, model_id: str) -> SketchModel:
         """Raises NotFoundError or CorruptDataError."""
         return self._models.get(model_id, lambda: _read_model(engine, model_id))
+
+    def holds(self, engine: Engine, settings: FieldSettings) -> bool:
+        """Whether these settings and their models are saved now, whatever is cached."""
+        reply = engine.call(
+            "POST", path(CATALOG_INDEX, "_mget"), {"ids": settings.documents}, {"_source": "false"}
+        )
+        return all(each.get("found") for each in reply["docs"])
 
     def save_settings(self, engine: Engine, settings: FieldSettings) -> None:
         _save(engine, f"settings-{settings.id}", settings.to_json())

@@ -143,3 +143,15 @@ def test_a_run_stops_when_its_field_is_disabled(grown):
     with pytest.raises(IndexStateError, match="disabled"):
         grown.run(sync, settings=SMALL, progress=lambda _: grown.run(disable))
     assert not any("_cbir" in grown.text(str(number)) for number in range(60))
+
+
+def test_a_refetch_reaches_a_document_that_is_updated_ahead_of_it(grown):
+    grown.host.special[name(29)] = Reply(200, jpeg(7, 7))
+    updates = iter([{"title": "moved to the end"}])
+
+    def update_once(_):
+        for doc in updates:
+            grown.update("29", doc)
+            grown.client.indices.refresh(index=grown.index)
+
+    assert grown.run(reindex, refetch=True, settings={"batch_size": 1}, progress=update_once).written == 1
