@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cbir_plugin.engine.connection import Json
 from cbir_plugin.engine.documents import DocKey, Target, keys_filter
+from cbir_plugin.engine.stored import source_names
 
 _BATCH = 50  # A source may hold its pictures inline.
 
@@ -31,8 +32,7 @@ def with_sources(
     """Each picture with its field, and those in ``also``, from its document; nothing for a deleted one."""
     waiting = iter(pictures)
     while batch := list(islice(waiting, _BATCH)):
-        # A dotted filter would drop some of a list's objects, and shift the positions of the rest.
-        names = {name for picture in batch for name in (picture.field.partition(".")[0], picture.field)}
+        names = {name for picture in batch for name in source_names(picture.field)}
         query = keys_filter(dict.fromkeys(picture.key for picture in batch))
         reply = target.search({"size": len(batch), "query": query, "_source": [*sorted(names), *also]})
         sources = {DocKey.of(hit): hit.get("_source", {}) for hit in reply["hits"]["hits"]}

@@ -76,9 +76,8 @@ class LiveField:
         self._save(settings, new_model)
         name = check_same(self.engine, self.index).name
         self.engine.call("PUT", path(name, "_mapping"), field_mapping(self.field, settings))
-        if not self.catalog.holds(
-            self.engine, settings
-        ):  # `disable` on an index that shared them ran between.
+        # `disable` on an index that shared them may have run between.
+        if not self.catalog.holds(self.engine, settings):
             self._save(settings, new_model)
         self.assume(settings, new_model)
 

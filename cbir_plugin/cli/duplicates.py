@@ -1,13 +1,12 @@
 """``cbir duplicates``."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from cbir_plugin.cli.options import ENGINE, PICTURES, json_option, report, with_settings
+from cbir_plugin.cli.options import ENGINE, PICTURES, json_option, printable, report, with_settings
 from cbir_plugin.cli.progress import progress_display
 from cbir_plugin.cli.status import field_option
 from cbir_plugin.settings import Settings
@@ -99,7 +98,6 @@ def write_sheet(
 
 def _row(member: "Member", index: str) -> str:
     key = member.key
-    name = key.id if key.id.isprintable() else json.dumps(key.id)
     place = "" if key.index_name == index else f"  in {key.index_name}"
     picture = f"  picture {member.position}" if member.position else ""
-    return f"  {member.similarity:.3f}  {name}{place}{picture}"
+    return f"  {member.similarity:.3f}  {printable(key.id)}{place}{picture}"

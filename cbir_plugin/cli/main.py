@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-import warnings
 
 import click
 
@@ -56,6 +55,3 @@ def main() -> None:
         cbir enable products --field image
         cbir serve
     """
-    warnings.filterwarnings(
-        "ignore", category=UserWarning, module="PIL"
-    )  # About damaged tags, which we skip.

@@ -41,7 +41,12 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
         def run(config: Path | None, **arguments: Any) -> None:
             flags = {name: arguments.pop(name) for name in names}
             given = {name: value for name, value in flags.items() if value not in (None, ())}
-            command(settings=Settings.load(config, **given), **arguments)
+            settings = Settings.load(config, **given)
+            if "max_picture_pixels" in names:
+                from cbir_plugin.images import configure_pillow
+
+                configure_pillow(settings)
+            command(settings=settings, **arguments)
 
         decorated: Command = run
         for setting in reversed(fields(Settings)):

@@ -119,10 +119,3 @@ class Target:
 
     def _chosen(self, names: Sequence[str]) -> Json:
         return {name: self.options[name] for name in names if name in self.options}
-
-
-def read_document(
-    engine: Engine, target: str, doc_id: str, *, source: Sequence[str], routing: str | None = None
-) -> Json:
-    """One hit with some of its source. It is read by search, because GET ignores an alias's filter."""
-    return Target(engine, target).document(doc_id, {"_source": list(source)}, routing)

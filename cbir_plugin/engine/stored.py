@@ -73,6 +73,14 @@ def cell_key(model_id: str, cell: int) -> int:
     return model_key(model_id) << CELL_BITS | cell
 
 
+def source_names(field: str) -> list[str]:
+    """What to ask of ``_source`` to read a field.
+
+    A dotted filter would drop a list's objects that lack the field, and so shift the others' positions.
+    """
+    return [field.partition(".")[0]]
+
+
 def field_values(source: Any, field: str) -> list[Any]:
     """The values at a dotted path, through objects, lists and dotted keys, in the document's order.
 

@@ -55,6 +55,7 @@ class DefaultRanking:
                 chosen[allowed[np.argsort(bits[allowed], kind="stable")[: query.candidate_count(k)]]] = True
             candidates = np.flatnonzero(chosen)
             if len(candidates):
-                scores = query.rank([blobs[at] for at in candidates], k=k, diffuse=self.diffuse).score
+                chosen_blobs = [blobs[at] for at in candidates.tolist()]
+                scores = query.rank(chosen_blobs, k=k, diffuse=self.diffuse).score
                 candidates = candidates[np.argsort(-scores, kind="stable")[:k]]
             yield candidates

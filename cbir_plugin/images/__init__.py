@@ -3,6 +3,7 @@
 from cbir_plugin.images.decoding import decode, thumbnail
 from cbir_plugin.images.geometry import Crop, check_crop
 from cbir_plugin.images.limits import TransientPictureError
+from cbir_plugin.images.process import configure_pillow
 from cbir_plugin.images.reader import Reader
 from cbir_plugin.images.references import clean_reference, inline_bytes, is_inline, resolve_base
 
@@ -12,6 +13,7 @@ __all__ = [
     "TransientPictureError",
     "check_crop",
     "clean_reference",
+    "configure_pillow",
     "decode",
     "inline_bytes",
     "is_inline",

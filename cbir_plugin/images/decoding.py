@@ -41,10 +41,10 @@ def decode(
         return _decode(kind, data, area, crop, settings)
     except CbirError:
         raise
-    except (MemoryError, Image.DecompressionBombError):
-        raise PictureError(
-            Cause.TOO_MANY_PIXELS, f"this {kind.name} file is too large to decode here"
-        ) from None
+    except (MemoryError, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        limit = "the memory here" if isinstance(error, MemoryError) else "PIL.Image.MAX_IMAGE_PIXELS"
+        message = f"this {kind.name} file has more pixels than {limit} allows. {error}"
+        raise PictureError(Cause.TOO_MANY_PIXELS, message.strip()) from None
     except Exception as error:  # decoders raise errors of every class on bad input
         cause = Cause.UNSUPPORTED if re.search("cannot handle|[Uu]nsupported", str(error)) else Cause.DAMAGED
         raise PictureError(cause, f"this {kind.name} file cannot be decoded: {error}") from None

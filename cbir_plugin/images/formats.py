@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from PIL.ImageFile import ImageFile
 
 from cbir_plugin.errors import Cause, PictureError
-from cbir_plugin.images.memory import canvas
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Format:
     bytes_per_pixel: int
 
     def open(self, data: bytes) -> ImageFile:
-        """Parse the header. ``Image.open`` is avoided, because its pixel limit is the host application's."""
+        """Parse the header. ``Image.open`` is avoided: it would try formats that run external programs."""
         return _opener(self.opener)(io.BytesIO(data))
 
 
@@ -87,12 +86,6 @@ class _FirstFrame(ImageFile):
 
     def _read_dpi_from_exif(self) -> None:
         """JPEG would parse its EXIF block here, and stumble on a corrupt one."""
-
-    def load_prepare(self) -> None:
-        """Make the canvas, which TIFF would otherwise hold to Pillow's own pixel limit."""
-        if self._im is None:
-            self.im = canvas(self.mode, getattr(self, "_tile_size", self.size))
-        super().load_prepare()
 
 
 @functools.cache

@@ -5,19 +5,18 @@ the other way round, so the two cannot deadlock.
 """
 
 import functools
-import mmap
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from PIL import _imaging as core
+from PIL import Image
 
 from cbir_plugin.errors import Cause
 from cbir_plugin.images.limits import Deadline, TransientPictureError
 
 _FILE_SHARE = 0.25
-_MAPPED_PIXELS = 1 << 20
+_MAPPED_BYTES = 64 << 20
 
 
 class PixelBudget:
@@ -92,20 +91,8 @@ class FileBudget:
 @functools.cache
 def budgets(picture_memory: int) -> tuple[FileBudget, PixelBudget]:
     """The process's two budgets for this setting."""
+    # malloc gives blocks this large back to the system. Pillow's smaller ones stay with the thread that
+    # freed them, and each thread would keep a scan's worth.
+    Image.core.set_block_size(max(Image.core.get_block_size(), _MAPPED_BYTES))  # type: ignore[attr-defined]
     files = int(picture_memory * _FILE_SHARE)
     return FileBudget(files), PixelBudget(picture_memory - files)
-
-
-def canvas(mode: str, size: tuple[int, int]) -> "core.ImagingCore":
-    """Memory for a decoder to fill. A large one is mapped, so that it returns to the system when dropped.
-
-    From ``malloc`` it would stay with the thread that freed it, and each thread would keep a scan's worth.
-    """
-    pixels = size[0] * size[1]
-    if pixels < _MAPPED_PIXELS:
-        return core.new(mode, size)
-    try:
-        pages = mmap.mmap(-1, 4 * pixels, access=mmap.ACCESS_COPY)
-    except OSError:
-        raise MemoryError from None
-    return core.map_buffer(pages, size, "raw", 0, (mode, 0, 1))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cbir_plugin.engine.catalog import Enabled, fields_by_index
 from cbir_plugin.engine.connection import Engine, Json, path
-from cbir_plugin.engine.stored import ROOT
+from cbir_plugin.engine.stored import ROOT, source_names
 from cbir_plugin.errors import CbirError, EngineError
 from cbir_plugin.ingest.operations import Operation
 
@@ -43,9 +43,8 @@ def present_sources(engine: Engine, writes: Sequence[tuple[Operation, Destinatio
     """The parts of each document that concern us: empty if it does not exist, None if it cannot be read."""
     docs = []
     for operation, place in writes:
-        roots = (
-            [each.field.partition(".")[0] for each in place.fields] if operation.action == "update" else []
-        )
+        updated = place.fields if operation.action == "update" else []
+        roots = [name for each in updated for name in source_names(each.field)]
         routing = operation.routing or place.routing
         named = {"_index": place.read_as, "_id": operation.id, "_source": [ROOT, *roots]}
         docs.append(named | ({"routing": routing} if routing else {}))

@@ -19,6 +19,7 @@ from cbir_plugin.admin.report import Progress, Report
 from cbir_plugin.engine.connection import HttpEngine, path
 from cbir_plugin.engine.stored import stored_name
 from cbir_plugin.errors import CbirError
+from cbir_plugin.images import configure_pillow
 from cbir_plugin.local.account import scratch_folder
 from cbir_plugin.local.engine import Engine
 from cbir_plugin.local.install import DEFAULT_VERSION
@@ -92,6 +93,7 @@ def run_demo(
             if early and _ENOUGH_TO_SEARCH <= step.done < step.total:
                 announce()
 
+        configure_pillow(settings)
         report = enable(engine, INDEX, IMAGE, base=str(folder), progress=advance, settings=settings)
         if report.problem:
             raise CbirError(report.problem)

@@ -7,8 +7,8 @@ from flask.typing import ResponseReturnValue
 
 from cbir_plugin.engine.catalog import Enabled, enabled_fields
 from cbir_plugin.engine.connection import Engine
-from cbir_plugin.engine.documents import Target, read_document
-from cbir_plugin.engine.stored import field_references, stored_name
+from cbir_plugin.engine.documents import Target
+from cbir_plugin.engine.stored import field_references, source_names, stored_name
 from cbir_plugin.errors import NotFoundError, UsageError
 from cbir_plugin.images import thumbnail
 from cbir_plugin.proxy.context import caller_engine, services
@@ -69,12 +69,8 @@ def _thumbnail() -> Response:
     engine, shared, doc_id = caller_engine(), services(), _required("id")
     enabled = _enabled(engine)
     field = enabled[0].field
-    whole = field.partition(".")[
-        0
-    ]  # A dotted filter would drop some of a list's objects, and shift the rest.
-    hit = read_document(
-        engine, _required("index"), doc_id, source=[whole], routing=request.args.get("routing")
-    )
+    body = {"_source": source_names(field)}
+    hit = Target(engine, _required("index")).document(doc_id, body, request.args.get("routing"))
     position = request.args.get("picture")
     references = field_references(hit.get("_source", {}), field)
     reference = next((text for at, text in references.items() if position in (None, str(at))), None)

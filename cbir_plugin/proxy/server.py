@@ -46,7 +46,7 @@ def serve(settings: Settings, on_ready: Callable[[str], object] = print) -> None
     logging.getLogger("cbir").setLevel(logging.INFO)
 
     master, scratch = os.getpid(), tempfile.mkdtemp(prefix="cbir-metrics-")
-    atexit.register(lambda: os.getpid() == master and shutil.rmtree(scratch, ignore_errors=True))
+    atexit.register(lambda: shutil.rmtree(scratch, ignore_errors=True) if os.getpid() == master else None)
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch  # It is read when prometheus_client is imported.
     from cbir_plugin.proxy.app import create_app
     from cbir_plugin.proxy.context import UNDERSCORED_HEADERS

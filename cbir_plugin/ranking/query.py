@@ -154,7 +154,8 @@ class Query:
             best.example[rows[closeness > best.closeness[rows]]] = i
             parts = np.stack([found.parts[name] for name in self._weights], axis=1)
             columns: list[NDArray[np.floating]] = [best.closeness, best.copy, best.similarity, best.parts]
-            for kept, values in zip(columns, (closeness, found.copy, found.similarity, parts), strict=True):
+            news: list[NDArray[np.floating]] = [closeness, found.copy, found.similarity, parts]
+            for kept, values in zip(columns, news, strict=True):
                 kept[rows] = np.maximum(kept[rows], values)
         return best
 

@@ -9,7 +9,13 @@ from PIL import ImageColor
 from cbir_plugin.descriptors import Description, describe, describe_color
 from cbir_plugin.engine.connection import Json
 from cbir_plugin.engine.documents import DocKey
-from cbir_plugin.engine.stored import field_references, reference_digest, stored_name, unpack_pictures
+from cbir_plugin.engine.stored import (
+    field_references,
+    reference_digest,
+    source_names,
+    stored_name,
+    unpack_pictures,
+)
 from cbir_plugin.errors import Cause, CorruptDataError, NotFoundError, PictureError, UsageError
 from cbir_plugin.images import Reader, check_crop, inline_bytes
 from cbir_plugin.search.clauses import Example
@@ -59,8 +65,7 @@ class Examples:
         """Its stored descriptors where they are current; where they are not, its pictures described now."""
         name = self._field.name
         target = replace(self._context.target, name=example.index or self._context.target.name)
-        # A narrower source would drop a list's objects that lack the field, and so shift the positions.
-        body = {"_source": [name.partition(".")[0]], "docvalue_fields": [stored_name(name, "blob")]}
+        body = {"_source": source_names(name), "docvalue_fields": [stored_name(name, "blob")]}
         if example.index and "pit" in target.shared:
             target = replace(target, shared={})
         hit = target.document(doc_id, body, example.routing)

@@ -8,6 +8,7 @@ import random
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode
 
 import pytest
 from opensearchpy import OpenSearch
@@ -149,6 +150,10 @@ def test_sigkill_at_random_moments_loses_nothing(live, engine_url):
     assert (kills, live.everything()) == (4, before)
 
 
+def wait_for(client, **state):
+    client.transport.perform_request("GET", f"/_cluster/health?{urlencode(state | {'timeout': '100s'})}")
+
+
 @pytest.fixture
 def cluster(engine_version):
     ports = [free_port() for _ in range(3)]
@@ -172,7 +177,7 @@ def cluster(engine_version):
         for node in nodes:
             node.wait_until_ready()
         with contextlib.closing(OpenSearch(nodes[0].url, timeout=120)) as client:
-            client.cluster.health(wait_for_nodes="3", params={"timeout": "100s"})
+            wait_for(client, wait_for_nodes="3")
             yield nodes, client
 
 
@@ -182,7 +187,7 @@ def test_a_node_that_dies_during_a_backfill_and_searches_costs_nothing(cluster, 
     live = Live(client, nodes[0].url, "products", host).create(number_of_shards=3, number_of_replicas=1)
     live.enable()
     live.put({f"old{n}": {"image": f"{n % 8}-0.jpg"} for n in range(30)}).run(sync)
-    client.cluster.health(wait_for_status="green", params={"timeout": "100s"})
+    wait_for(client, wait_for_status="green")
     for number in range(150):
         live.put_text(str(number), f'{{"image": "{number % 8}-1.jpg"}}', version="9", version_type="external")
     before = live.everything()

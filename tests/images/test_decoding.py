@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from cbir_plugin.errors import Cause, PictureError, UsageError
-from cbir_plugin.images import decode, thumbnail
+from cbir_plugin.images import configure_pillow, decode, thumbnail
 from cbir_plugin.settings import Settings
 from tests.images.png import chunk, claiming
 from tests.support.pictures import jpeg, picture
@@ -248,12 +248,21 @@ def test_a_jpeg_with_endless_scans_is_refused():
     assert "scans" in str(failure(data[:-2] + last_scan * 200 + data[-2:]))
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF"])
-def test_the_host_applications_pixel_limit_is_neither_used_nor_changed(kind, monkeypatch):
-    data = saved(PLAIN, kind)
+def test_an_applications_own_pixel_limit_is_kept_and_named(monkeypatch):
+    data = saved(PLAIN, "TIFF")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    assert decode(data).size == PLAIN.size
-    assert Image.MAX_IMAGE_PIXELS == 100
+    error = failure(data)
+    assert (error.cause, Image.MAX_IMAGE_PIXELS) == (Cause.TOO_MANY_PIXELS, 100)
+    assert "MAX_IMAGE_PIXELS" in str(error)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "GIF", "WEBP", "AVIF"])
+@pytest.mark.parametrize("pixels", [3 * PLAIN.width * PLAIN.height, 10**9])
+def test_in_a_process_of_ours_the_setting_is_the_limit(kind, pixels, monkeypatch):
+    data, settings = saved(PLAIN, kind), Settings(max_picture_pixels=pixels)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    configure_pillow(settings)
+    assert decode(data, settings=settings).size == PLAIN.size
 
 
 SMALL = [

@@ -17,7 +17,7 @@ UNDER_A_CAP = """
 import resource, sys
 from concurrent.futures import ThreadPoolExecutor
 from cbir_plugin.errors import PictureError
-from cbir_plugin.images import Reader, decode
+from cbir_plugin.images import Reader, configure_pillow, decode
 from cbir_plugin.settings import Settings
 
 def outcome(name):
@@ -27,6 +27,7 @@ def outcome(name):
     except PictureError as error:
         return str(error)
 
+configure_pillow(Settings())
 reader = Reader([sys.argv[1]], Settings())
 resource.setrlimit(resource.RLIMIT_DATA, (700 << 20, 700 << 20))
 with ThreadPoolExecutor(6) as pool:

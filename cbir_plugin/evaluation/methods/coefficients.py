@@ -13,7 +13,7 @@ from pydantic import Field
 from cbir_plugin.descriptors import Frame
 from cbir_plugin.descriptors.base import Floats
 from cbir_plugin.descriptors.dct import ZIGZAG, block_dct
-from cbir_plugin.descriptors.frame import halve
+from cbir_plugin.descriptors.filters import halve
 from cbir_plugin.evaluation.extra import require
 from cbir_plugin.evaluation.methods.base import Method, Picture
 from cbir_plugin.evaluation.methods.histograms import (

@@ -26,7 +26,7 @@ _RIDGE = 1e-4
 
 class Gaussian(NamedTuple):
     mean: NDArray[np.float64]
-    precision: NDArray[np.float64]
+    precision: NDArray[np.floating]
 
 
 def ltp(
