@@ -18,14 +18,15 @@ from skimage.feature import local_binary_pattern
 from sklearn.mixture import GaussianMixture
 
 from benchmarks.copies import jpeg
-from benchmarks.offline import K, MemoryIndex
 from benchmarks.rig import table
 from benchmarks.timing import side_by_side
 from cbir_plugin.descriptors import DESCRIPTORS, Description, Frame, describe
 from cbir_plugin.descriptors.ltp import ltp_histogram
+from cbir_plugin.evaluation.memory_index import MemoryIndex
 from cbir_plugin.images import decode
 from cbir_plugin.mixtures.emass import emass
 from cbir_plugin.ranking import Query
+from cbir_plugin.search.clauses import DEFAULT_K
 
 _PARTS, _PIXELS, _FLOOR = 16, 2048, 4.0
 
@@ -98,10 +99,16 @@ def _rescoring(paths: list[Path]) -> Iterator[list[str]]:
     def search(one: tuple[bytes, list[bytes]]) -> None:
         query = Query(index.model, [Description.unpack(one[0])])
         query.probes()
-        query.rank(one[1], k=K)
+        query.rank(one[1], k=DEFAULT_K)
 
     (seconds,) = side_by_side([search], searches)
-    yield [f"Probe, then rescore {K} candidates", _ms(seconds), "", "", "a third of the engine's request"]
+    yield [
+        f"Probe, then rescore {DEFAULT_K} candidates",
+        _ms(seconds),
+        "",
+        "",
+        "a third of the engine's request",
+    ]
 
 
 def _cold_start() -> Iterator[list[str]]:
@@ -119,7 +126,7 @@ def _by_descriptor(files: list[bytes]) -> Iterator[list[object]]:
     frames = [Frame.of(decode(data)) for data in files[::5]]
     for name, descriptor in DESCRIPTORS.items():
         (extracting,) = side_by_side([descriptor.extract], frames)
-        sections = np.resize([descriptor.extract(frame) for frame in frames], (K, descriptor.size))
+        sections = np.resize([descriptor.extract(frame) for frame in frames], (DEFAULT_K, descriptor.size))
         (comparing,) = side_by_side([lambda rows, d=descriptor: d.distance(rows[0], rows)], [sections] * 5)
         yield [f"`{name}`", descriptor.size, _ms(extracting), _ms(comparing)]
 
@@ -141,7 +148,7 @@ def main() -> None:
     ]
     table(["Work", "Ours", "Beside", "Ratio", "Target"], rows)
     table(
-        ["Descriptor", "Bytes", "Extract, from the prepared frame", f"Compare with {K}"],
+        ["Descriptor", "Bytes", "Extract, from the prepared frame", f"Compare with {DEFAULT_K}"],
         _by_descriptor(files),
     )
 

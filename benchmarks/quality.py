@@ -16,15 +16,16 @@ from PIL import Image, ImageColor
 from threadpoolctl import threadpool_limits
 
 from benchmarks.copies import EDITS
-from benchmarks.offline import K, MemoryIndex, Rows
-from benchmarks.rig import table
+from benchmarks.rig import SETS, table
 from cbir_plugin.descriptors import Description, describe, describe_color
 from cbir_plugin.evaluation import LabelledSet, Measures, measure, read_classes
+from cbir_plugin.evaluation.labelled import Positions
+from cbir_plugin.evaluation.memory_index import MemoryIndex
 from cbir_plugin.images import decode
 from cbir_plugin.ranking import Query, similarity
+from cbir_plugin.search.clauses import DEFAULT_K
 from cbir_plugin.sketch import SketchModel
 
-_SETS = ("corel1k", "corel5k", "fashion", "kth-tips")
 _SCANNED = 0.03  # The share of a million documents that the default scan budget covers.
 _LIGHT = ("JPEG quality 30", "A third of the size", "Mirrored", "Turned 90 degrees", "10% cropped")
 _THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -61,7 +62,7 @@ class Collection:
         return decode((self.folder / self.labelled.pictures[row]).read_bytes())
 
 
-def _spread(rows: Rows, count: int) -> Rows:
+def _spread(rows: Positions, count: int) -> Positions:
     return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)]
 
 
@@ -69,7 +70,7 @@ def _like(index: MemoryIndex, row: int) -> Query:
     return Query(index.model, [Description.unpack(index.blobs[row])])
 
 
-def _measure(labelled: LabelledSet, index: MemoryIndex, k: int = K, diffuse: bool = True) -> Measures:
+def _measure(labelled: LabelledSet, index: MemoryIndex, k: int = DEFAULT_K, diffuse: bool = True) -> Measures:
     rows = [topic.examples[0] for topic in labelled.topics]
     return measure(
         labelled, (index.search(_like(index, row), np.delete(index.rows, row), k, diffuse) for row in rows)
@@ -85,7 +86,8 @@ def precision(sets: dict[str, Collection], queries: int) -> Iterator[list[str]]:
     ):
         indices = {key: MemoryIndex(one.index.blobs, model or one.index.model) for key, one in sets.items()}
         found = [
-            _measure(one.labelled.sample(queries), indices[key], K, diffuse) for key, one in sets.items()
+            _measure(one.labelled.sample(queries), indices[key], DEFAULT_K, diffuse)
+            for key, one in sets.items()
         ]
         deep = _measure(sets["corel1k"].labelled.sample(queries), indices["corel1k"], 1000, diffuse)
         cells = [f"{100 * one.precision[10]:.1f} ({100 - 100 * one.error_rate:.1f})" for one in found]
@@ -162,7 +164,7 @@ def recall(sets: dict[str, Collection], queries: int) -> Iterator[list[str]]:
             query, shuffled = _like(index, row), random.permutation(np.delete(index.rows, row))
             for at, share in enumerate(shares):
                 allowed = shuffled[: round(share * len(blobs))]
-                best = index.order(query, index.candidates(query, allowed, K, scanned))[:10]
+                best = index.order(query, index.candidates(query, allowed, DEFAULT_K, scanned))[:10]
                 found[at] += np.isin(index.order(query, allowed)[:10], best).mean()
         yield [name, *(f"{total / len(rows):.3f}" for total in found)]
 
@@ -193,7 +195,7 @@ def main() -> None:
     parser.add_argument("--only", choices=tables, action="append")
     options = parser.parse_args()
     with threadpool_limits(1):
-        sets = {name: Collection.read(options.data / name) for name in _SETS}
+        sets = {name: Collection.read(options.data / name) for name in SETS}
         for name in options.only or tables:
             head, *rows = tables[name](sets, options.queries)
             table(head, rows)

@@ -11,7 +11,7 @@ from cbir_plugin.admin.enable import enable
 from cbir_plugin.admin.importing_folder import list_pictures
 from cbir_plugin.engine.connection import Json, ndjson
 from cbir_plugin.evaluation import LabelledSet, Measures, measure
-from cbir_plugin.search.clauses import NAMED_FUSIONS
+from cbir_plugin.ranking.fusion import NORMALIZATIONS
 from cbir_plugin.settings import Settings
 
 _MILLION = 1_000_000
@@ -54,28 +54,31 @@ def _sets(rig: Rig, http: Http) -> Iterator[tuple[object, ...]]:
         yield name, len(names), f"{100 * first.precision[10]:.1f}", deep
 
 
-def _hybrid(rig: Rig, http: Http) -> Iterator[tuple[str, str]]:
-    index, names = rig.labelled("corel5k"), list_pictures(rig.data / "corel5k").pictures
-    with (rig.data / "corel5k.csv").open(encoding="utf-8") as file:
-        keywords = {row["image"]: row["keywords"].split() for row in csv.DictReader(file)}
+def _hybrid(rig: Rig, http: Http, name: str, column: str) -> dict[str, str]:
+    """Each query is an example's picture and one of its words, chosen at random."""
+    index, names = rig.labelled(name), list_pictures(rig.data / name).pictures
+    with (rig.data / f"{name}.csv").open(encoding="utf-8") as file:
+        texts = {row["image"]: row[column].split() for row in csv.DictReader(file)}
     chance = random.Random(0)
     words = {
-        name: {"match": {"keywords": chance.choice(keywords[name] or [""])}}
-        for name in _examples(names, rig.options.queries)
+        example: {"match": {column: chance.choice(texts[example] or [""])}}
+        for example in _examples(names, rig.options.queries)
     }
     ways = {
-        "One keyword alone": {
+        "One word alone": {
             n: {"bool": {"must": q, "must_not": {"ids": {"values": [n]}}}} for n, q in words.items()
         },
-        "The picture alone": {name: _like(name) for name in words},
+        "The picture alone": {example: _like(example) for example in words},
     } | {
         f"Hybrid, `{fusion}`": {
             n: {"hybrid": {"queries": [q, _like(n)], "fusion": fusion}} for n, q in words.items()
         }
-        for fusion in NAMED_FUSIONS
+        for fusion in NORMALIZATIONS
     }
-    for title, queries in ways.items():
-        yield title, f"{100 * _measures(http, index, names, queries, 10).precision[10]:.1f}"
+    return {
+        title: f"{100 * _measures(http, index, names, queries, 10).precision[10]:.1f}"
+        for title, queries in ways.items()
+    }
 
 
 def _pooled(rig: Rig) -> tuple[str, list[str]]:
@@ -91,29 +94,33 @@ def _pooled(rig: Rig) -> tuple[str, list[str]]:
     return index, names
 
 
-def _recall(rig: Rig) -> Iterator[tuple[object, ...]]:
+def _recall(rig: Rig, http: Http) -> Iterator[tuple[object, ...]]:
     index, names = _pooled(rig)
-    examples = random.Random(0).sample(names, rig.options.queries // 3)
+    examples = random.Random(0).sample(names, rig.options.queries // 4)
+
+    def best(through: Http, share: float, *, exact: bool) -> list[set[str]]:
+        kept = {"range": {"bucket": {"lt": round(share * _BUCKETS)}}}
+        return [
+            {hit["_id"] for hit in through.hits(index, _like(name, filter=kept, exact=exact))}
+            for name in examples
+        ]
+
+    truths = {share: best(http, share, exact=True) for share in (1, 0.5, 0.05, 0.001)}
     for documents in (_MILLION // 10, _MILLION):
         budget = round(len(names) * Settings.scan_budget / documents)
         with rig.proxy("--scan-budget", str(budget)) as proxy:
-            http, recalls = Http(proxy.url), []
-            for share in (1, 0.5, 0.05, 0.001):
-                kept = {"range": {"bucket": {"lt": round(share * _BUCKETS)}}}
-                found = [
-                    [
-                        {hit["_id"] for hit in http.hits(index, _like(name, filter=kept, exact=exact))}
-                        for exact in (False, True)
-                    ]
-                    for name in examples
-                ]
-                recalls.append(f"{np.mean([len(near & exact) / len(exact) for near, exact in found]):.3f}")
+            recalls = []
+            for share, truth in truths.items():
+                pairs = zip(best(Http(proxy.url), share, exact=False), truth, strict=True)
+                recalls.append(f"{np.mean([len(near & exact) / len(exact) for near, exact in pairs]):.3f}")
         yield f"{budget:,} of {len(names):,}, as at {documents:,} documents", *recalls
 
 
 if __name__ == "__main__":
-    with open_rig(__doc__, queries=1000) as rig:
-        with rig.proxy() as proxy:
-            table(["Set", "Pictures", "P@10", "MAP, k=1000"], _sets(rig, Http(proxy.url)))
-            table(["Query on corel5k", "P@10"], _hybrid(rig, Http(proxy.url)))
-        table(["Recall@10, with a scan budget of", "No filter", "Keeps 50%", "5%", "0.1%"], _recall(rig))
+    with open_rig(__doc__, queries=1000) as rig, rig.proxy() as proxy:
+        table(["Set", "Pictures", "P@10", "MAP, k=1000"], _sets(rig, Http(proxy.url)))
+        photos = _hybrid(rig, Http(proxy.url), "corel5k", "keywords")
+        products = _hybrid(rig, Http(proxy.url), "fashion", "title")
+        table(["P@10", "corel5k", "fashion"], ((way, photos[way], products[way]) for way in photos))
+        head = ["Recall@10, with a scan budget of", "No filter", "Keeps 50%", "5%", "0.1%"]
+        table(head, _recall(rig, Http(proxy.url)))

@@ -129,9 +129,7 @@ class Pool:
     def _scan(self, model: SketchModel, probe: Probe, share: float, size: int) -> Json:
         chosen = self._encoded_by(model)
         if share < _WIDE:
-            enough = int(np.searchsorted(np.cumsum(model.cell_shares[probe.cells]), share)) + 1
-            first = cell_key(model.id, 0)
-            cells = [first + cell for cell in probe.cells[:enough].tolist()]
+            cells = (cell_key(model.id, 0) + probe.leading(model, share)).tolist()
             chosen = {"terms": {stored_name(self.field, "cell"): cells}}
         codes = np.ascontiguousarray(probe.codes).view("<i8").ravel().tolist()
         script = {"source": _HAMMING, "params": {"field": stored_name(self.field, "code"), "codes": codes}}

@@ -10,9 +10,9 @@ from pydantic import Field
 from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, DESCRIPTORS, Description
 from cbir_plugin.errors import UsageError
 from cbir_plugin.evaluation.labelled import Positions, Topic
+from cbir_plugin.evaluation.memory_index import MemoryIndex
 from cbir_plugin.evaluation.methods.table import call_checked, split_parameters
 from cbir_plugin.ranking import Query
-from cbir_plugin.sketch import SketchModel
 
 
 @dataclass(frozen=True)
@@ -43,19 +43,8 @@ class DefaultRanking:
         self, blobs: Sequence[bytes], topics: Sequence[Topic], *, k: int, count_query: bool
     ) -> Iterator[Positions]:
         """Each topic's best ``k``, as an index of these pictures gives them when it scans every code."""
-        model = SketchModel.fit(blobs, len(blobs))
-        codes = np.ascontiguousarray(model.encode(blobs)[0]).view(np.uint64)
+        index = MemoryIndex(blobs)
         for topic in topics:
-            query = Query(model, [Description.unpack(blobs[at]) for at in topic.examples], (), self.weights)
-            allowed = np.delete(np.arange(len(blobs)), [] if count_query else topic.examples)
-            chosen = np.zeros(len(blobs), dtype=bool)
-            for probe in query.probes():
-                forms = np.ascontiguousarray(probe.codes).view(np.uint64)[:, None]
-                bits = np.bitwise_count(codes ^ forms).sum(axis=2, dtype=np.uint16).min(axis=0)
-                chosen[allowed[np.argsort(bits[allowed], kind="stable")[: query.candidate_count(k)]]] = True
-            candidates = np.flatnonzero(chosen)
-            if len(candidates):
-                chosen_blobs = [blobs[at] for at in candidates.tolist()]
-                scores = query.rank(chosen_blobs, k=k, diffuse=self.diffuse).score
-                candidates = candidates[np.argsort(-scores, kind="stable")[:k]]
-            yield candidates
+            examples = [Description.unpack(blobs[at]) for at in topic.examples]
+            allowed = np.delete(index.rows, [] if count_query else topic.examples)
+            yield index.search(Query(index.model, examples, (), self.weights), allowed, k, self.diffuse)

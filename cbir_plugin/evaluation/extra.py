@@ -12,5 +12,5 @@ def require(module: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise CbirError(
-            f"this needs the 'evaluate' extra: pip install 'cbir-plugin[evaluate]' ({error})"
+            f"this needs the 'evaluate' extra: in the project's folder, pip install '.[evaluate]' ({error})"
         ) from None

@@ -34,6 +34,10 @@ class Probe:
         late[early] = False
         return cls(model.codes(sketches), np.concatenate([early, order[late[order]]]))
 
+    def leading(self, model: SketchModel, share: float) -> NDArray[np.intp]:
+        """The first cells, which together hold about this share of the documents."""
+        return self.cells[: np.searchsorted(np.cumsum(model.cell_shares[self.cells]), share) + 1]
+
 
 def candidate_count(k: int) -> int:
     """How many documents to fetch by Hamming distance, for each probe, to find the best ``k``."""

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from benchmarks.copies import EDITS
-from benchmarks.offline import MemoryIndex
 from cbir_plugin.descriptors import (
     DEFAULT_DESCRIPTORS,
     DESCRIPTORS,
@@ -19,6 +18,7 @@ from cbir_plugin.descriptors import (
     describe_image,
 )
 from cbir_plugin.errors import UsageError
+from cbir_plugin.evaluation.memory_index import MemoryIndex
 from cbir_plugin.ranking import Query, similarity
 from cbir_plugin.ranking.diffusion import support
 from cbir_plugin.sketch import SketchModel
