@@ -43,6 +43,10 @@ def _words(number: int) -> Json:
     return {"match": {"title": f"{word(10 + number % 90)} {word(100 + number % 900)}"}}
 
 
+def _common_words(number: int) -> Json:
+    return {"match": {"title": " ".join(word(rank + number % 5) for rank in (0, 5, 10))}}
+
+
 def _blobs(reply: bytes) -> list[str]:
     hits = orjson.loads(reply)["responses"][0]["hits"]["hits"]
     return [hit["fields"][stored_name("image", "blob")][0] for hit in hits]
@@ -91,6 +95,8 @@ def _measure(rig: Rig, index: str) -> tuple[dict[str, list[float]], float]:
             ),
             "match": lambda n: through.send(target, {"query": _words(n)}),
             "match direct": lambda n: direct.send(target, {"query": _words(n)}),
+            "common": lambda n: through.send(target, {"query": _common_words(n)}),
+            "common direct": lambda n: direct.send(target, {"query": _common_words(n)}),
         }
         times = interleaved(sides, rounds, _WARM)
         slower = {"scan": lambda n: scan.send(target, {"query": _like(n)})} | {
@@ -120,7 +126,8 @@ def _rows(rig: Rig) -> Iterator[tuple[str, ...]]:
         ("Under a filter that keeps 5%, over none", "filter 0.05", "visual"),
         ("Under a filter that keeps 50%, over none", "filter 0.5", "visual"),
         ("`hybrid`, over `visual`", "hybrid", "visual"),
-        ("`match` through the proxy, over direct", "match", "match direct"),
+        ("`match` of two rare words through the proxy, over direct", "match", "match direct"),
+        ("The same for three of the commonest words", "common", "common direct"),
     ):
         yield title, *(f"{ms[side] / ms[base]:.2f} ({ms[side]:.1f} / {ms[base]:.1f} ms)" for ms in sizes)
     yield "`visual`, over the smaller index", *(f"{ms['visual'] / sizes[0]['visual']:.2f}" for ms in sizes)

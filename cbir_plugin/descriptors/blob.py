@@ -77,7 +77,7 @@ class Batch:
             if not is_intact(blobs[rows[0]]):  # One speaks for all, because they share their header.
                 continue
             table = np.frombuffer(b"".join([blobs[row] for row in rows]), np.uint8).reshape(len(rows), -1)
-            at = np.array(rows)
+            at = slice(None) if len(rows) == len(blobs) else np.array(rows)
             for name, span in _layout(header, length).items():
                 if name in sections:
                     sections[name][at], present[name][at] = table[:, span], True

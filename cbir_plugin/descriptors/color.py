@@ -8,7 +8,7 @@ import numpy as np
 from cbir_plugin.descriptors.base import Bytes, Floats, Frame, SketchedDescriptor
 from cbir_plugin.descriptors.histograms import pack_histograms, roots, symmetric_kl
 from cbir_plugin.mixtures.emass import emass
-from cbir_plugin.mixtures.gaussian import Mixture
+from cbir_plugin.mixtures.gaussian import Mixture, Reals
 from cbir_plugin.mixtures.jit import kernel
 from cbir_plugin.mixtures.ut import ut_distance
 
@@ -22,19 +22,31 @@ _POSITIONS = (np.array([np.arange(256) / 255, _CHROMA, _CHROMA]) * (_LEVELS - 1.
 _PARTS = 8
 _PART_BYTES = 10  # The root of the weight, the mean, and the lower triangle of the Cholesky factor.
 _ROWS, _COLUMNS = np.tril_indices(3)
-_BLUR = 100 * np.eye(3)  # Added to covariances before comparing, so that near shades count as near.
+_ROW_STARTS = (4, 5, 7)
+_BLUR = 100.0  # Added to variances before comparing, so that near shades count as near.
 _ROUNDING = 1e-3  # The error of UT in single precision.
 _FARTHEST = 20  # UT has no bound, and one colour that a candidate lacks must not outweigh all else.
 
 
 def mixtures(sections: Bytes) -> Mixture:
     """The mixture in a section, or a batch of them, slightly blurred."""
-    parts = sections[..., _HISTOGRAM_BYTES:].reshape(*sections.shape[:-1], _PARTS, _PART_BYTES).astype(float)
-    weights = parts[..., 0] ** 2 + 1e-3
-    factors = np.zeros((*weights.shape, 3, 3))
-    factors[..., _ROWS, _COLUMNS] = parts[..., 4:] - 128
-    covariances = factors @ factors.swapaxes(-1, -2).copy() + _BLUR
-    return Mixture(weights / weights.sum(axis=-1, keepdims=True), parts[..., 1:4], covariances)
+    parts = np.array(sections[..., _HISTOGRAM_BYTES:]).reshape(*sections.shape[:-1], _PARTS, _PART_BYTES)
+    weights = parts[..., 0].astype(float) ** 2 + 1e-3
+    covariances = np.empty((*weights.shape, 3, 3))
+    _square(parts.reshape(-1, _PART_BYTES), covariances.reshape(-1, 3, 3))
+    return Mixture(weights / weights.sum(axis=-1, keepdims=True), parts[..., 1:4].astype(float), covariances)
+
+
+@kernel
+def _square(parts: Bytes, covariances: Reals) -> None:
+    """Each part's Cholesky factor times its transpose, plus the blur."""
+    for at in range(len(parts)):
+        for i in range(3):
+            for j in range(i + 1):
+                total = _BLUR if i == j else 0
+                for k in range(j + 1):
+                    total += (parts[at, _ROW_STARTS[i] + k] - 128.0) * (parts[at, _ROW_STARTS[j] + k] - 128.0)
+                covariances[at, i, j] = covariances[at, j, i] = total
 
 
 def subject_distance(query: Bytes, candidates: Bytes) -> Floats:

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from cbir_plugin.engine.stored import ROOT
 
 _MARK = f'"{ROOT}'.encode()
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+# The first branch is only a shortcut: a scan for one byte is several times quicker than one for two.
+_STRING = rb'(?>"[^"]*+(?<!\\)"|"(?:[^"\\]++|\\.)*+")'
 _FLAT = rb'[^"{}]++|' + _STRING
 _KEY = re.compile(_MARK + rb'(?:\.(?:[^"\\]++|\\.)*+)?"\s*+:\s*+')
 _INNER = rb"\{(?:" + _FLAT + rb")*+\}"

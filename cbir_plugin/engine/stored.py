@@ -14,11 +14,12 @@ Numbers stay below 2**53, so they survive a client that parses JSON into doubles
 large, so that a number which a user searches for in all fields matches none of them.
 """
 
-import binascii
 import hashlib
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import pybase64
 
 from cbir_plugin.errors import CorruptDataError
 from cbir_plugin.images import clean_reference
@@ -146,12 +147,12 @@ def unpack_pictures(value: Any) -> list[StoredPicture]:
 
 def to_base64(parts: Iterable[bytes]) -> str:
     """Bytes as the value of a binary field."""
-    return binascii.b2a_base64(b"".join(parts), newline=False).decode()
+    return pybase64.b64encode_as_string(b"".join(parts))
 
 
 def from_base64(value: Any) -> bytes:
     """The bytes of a binary field. Doc values come without padding. Raises CorruptDataError."""
     try:
-        return binascii.a2b_base64(value + "==")
+        return pybase64.b64decode(value + "=" * (-len(value) % 4), validate=True)
     except (TypeError, ValueError):
         raise CorruptDataError("a stored value is not base64") from None

@@ -1,6 +1,7 @@
 """The proxy on a production WSGI server."""
 
 import atexit
+import gc
 import logging
 import os
 import shutil
@@ -61,6 +62,7 @@ def serve(settings: Settings, on_ready: Callable[[str], object] = print) -> None
     app = create_app(settings)
     warm_up()
     threadpool_limits(1)
+    gc.freeze()  # Collections skip what is loaded by now, and workers go on sharing its pages.
     options = {
         "bind": f"fd://{listener.detach()}",
         "workers": settings.workers or min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS),

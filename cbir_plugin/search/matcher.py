@@ -88,12 +88,13 @@ class Matcher:
         parts = {name: values.tolist() for name, values in ranking.breakdown.items()}
         scores: dict[DocKey, float] = {}
         matches: dict[DocKey, Match] = {}
+        least = self.clause.min_similarity
         for at in np.flatnonzero(ranking.usable).tolist():
             key, picture = pictures[at]
-            if similarity[at] >= self.clause.min_similarity:
+            if similarity[at] >= least:
                 scores[key] = max(score[at], scores.get(key, 0))
             if key not in matches or similarity[at] > matches[key].similarity:
-                breakdown = {name: values[at] for name, values in parts.items()}
+                breakdown = {name: values[at] for name, values in parts.items()} if parts else {}
                 matches[key] = Match(similarity[at], picture.position, breakdown)
         self.matches |= matches
         return scores
