@@ -55,16 +55,22 @@ def _slow_host(files: list[Path]) -> tuple[str, multiprocessing.process.BaseProc
 
 
 def _disk(rig: Rig) -> int:
-    """Bytes on disk once replaced documents have been merged away."""
-    for step in ("_refresh", "_forcemerge?max_num_segments=1", "_flush", "_refresh"):
-        rig.engine.call("POST", f"/{_INDEX}/{step}")
-    segments = rig.engine.call("GET", f"/_cat/segments/{_INDEX}", params={"format": "json", "bytes": "b"})
-    return sum(int(segment["size"]) for segment in segments if segment["searchable"] == "true")
+    """Bytes on disk once replaced documents are merged away. The engine holds them for a minute or so."""
+    while True:
+        for step in ("_flush", "_forcemerge?only_expunge_deletes=true", "_refresh"):
+            rig.engine.call("POST", f"/{_INDEX}/{step}")
+        listed = rig.engine.call("GET", f"/_cat/segments/{_INDEX}", params={"format": "json", "bytes": "b"})
+        segments = [segment for segment in listed if segment["searchable"] == "true"]
+        if not any(int(segment["docs.deleted"]) for segment in segments):
+            return sum(int(segment["size"]) for segment in segments)
+        time.sleep(5)
 
 
 def _enable(rig: Rig, base: str, count: int) -> tuple[float, float, float]:
     """Pictures a second, peak megabytes, and bytes added a picture. The whole command is timed."""
     rig.delete(_INDEX)
+    expunging = {"merge.policy.expunge_deletes_allowed": 0, "number_of_replicas": 0}
+    rig.engine.call("PUT", f"/{_INDEX}", {"settings": expunging})
     documents = [
         ({"index": {"_id": n}}, {"image": f"{n}.jpg", "title": f"picture {n}"}) for n in range(count)
     ]

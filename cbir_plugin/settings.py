@@ -41,7 +41,7 @@ class Settings:
         default_factory=dict, repr=False, metadata=_about("Headers to send, by picture host.")
     )
     fetch_timeout: float = field(default=30, metadata=_about("Seconds for one whole fetch.", gt=0))
-    fetch_per_host: int = field(default=32, metadata=_about("Fetches at once from one host.", gt=0))
+    fetch_per_host: int = field(default=64, metadata=_about("Fetches at once from one host.", gt=0))
     max_picture_bytes: int = field(default=1024 * MEGABYTE, metadata=_about("Largest picture file.", gt=0))
     max_picture_pixels: int = field(default=250_000_000, metadata=_about("Most pixels in a picture.", gt=0))
     picture_memory: int = field(

@@ -1,7 +1,7 @@
 """What the commands that backfill have in common."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from threadpoolctl import threadpool_limits
 
@@ -25,8 +25,8 @@ def backfills(
     also_allow: Sequence[str] = (),
 ) -> Iterator[list[Backfill]]:
     """A backfill for each field, sharing one processor and one report."""
-    processor = Processor(Reader([*settings.allow, *also_allow], settings), settings)
-    with threadpool_limits(1):  # Pictures are spread over the cores already.
+    processor = Processor(Reader([*settings.allow, *also_allow], settings), settings, processes=True)
+    with closing(processor), threadpool_limits(1):  # Pictures are spread over the cores already.
         yield [Backfill(live, processor, report, progress) for live in lives]
 
 

@@ -14,6 +14,7 @@ from cbir_plugin.engine.catalog import FieldSettings
 from cbir_plugin.errors import Cause, PictureError
 from cbir_plugin.images import Reader, is_inline
 from cbir_plugin.ingest.work import Work
+from cbir_plugin.ingest.workers import Workers
 from cbir_plugin.settings import Settings
 
 _HOST = re.compile(r"(?:https?:)?//([^/?#]*)", re.IGNORECASE)
@@ -22,13 +23,20 @@ _SPARE_LOCAL_THREADS = 2
 
 
 class Processor:
-    """Describes pictures from where ``reader`` allows. Keep one for each process; it is thread-safe."""
+    """Describes pictures from where ``reader`` allows. Keep one for each process; it is thread-safe.
 
-    def __init__(self, reader: Reader, settings: Settings) -> None:
+    With ``processes`` it spreads a long run over child processes, and must be closed.
+    """
+
+    def __init__(self, reader: Reader, settings: Settings, *, processes: bool = False) -> None:
         self.reader = reader
         self.settings = settings
         self.jobs = settings.jobs or _usable_cores()
         self._cores = threading.Semaphore(self.jobs)
+        self._workers = Workers(self.jobs if processes else 0, settings)
+
+    def close(self) -> None:
+        self._workers.close()
 
     def blob(
         self, reference: str, field: FieldSettings, deadline: float | None
@@ -38,7 +46,8 @@ class Processor:
             with self.reader.open(reference, base=field.base, deadline=deadline) as data, self._cores:
                 if _is_past(deadline):
                     return None
-                return describe(data, descriptors=field.stored, settings=self.settings).pack()
+                blob = self._workers.blob(data, field.stored)
+                return blob or describe(data, descriptors=field.stored, settings=self.settings).pack()
         except PictureError as error:
             if error.cause == Cause.TIMED_OUT and _is_past(deadline):
                 return None
