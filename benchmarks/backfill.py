@@ -17,6 +17,7 @@ from cbir_plugin.engine.connection import ndjson
 
 _INDEX = "bench-backfill"
 _WAIT = 0.05
+_PASSES = 10
 
 
 def _describe(file: Path) -> None:
@@ -32,8 +33,8 @@ def _describe_rate(files: list[Path]) -> float:
     ):
         list(pool.map(_describe, files[:100], chunksize=10))
         started = time.perf_counter()
-        list(pool.map(_describe, files * 4, chunksize=50))
-        return 4 * len(files) / (time.perf_counter() - started)
+        list(pool.map(_describe, files * _PASSES, chunksize=50))
+        return _PASSES * len(files) / (time.perf_counter() - started)
 
 
 def _slow_host(files: list[Path]) -> tuple[str, multiprocessing.process.BaseProcess]:
@@ -91,8 +92,9 @@ def _rows(rig: Rig, folder: Path) -> Iterator[tuple[str, ...]]:
     url, host = _slow_host(files)
     try:
         for title, base in (("Local files", str(folder)), (f"A host that waits {_WAIT * 1e3:.0f} ms", url)):
-            alone = _describe_rate(files)
+            before = _describe_rate(files)
             rate, memory, added = _enable(rig, base, count)
+            alone = (before + _describe_rate(files)) / 2
             yield (
                 title,
                 f"{rate / alone:.2f} ({rate:.0f} / {alone:.0f} a second)",

@@ -16,7 +16,7 @@ from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, DESCRIPTORS, describe
 from cbir_plugin.engine.connection import Json, ndjson
 from cbir_plugin.search import VisualSearch
 
-_ROUNDS, _WARM = 30, 10
+_ROUNDS, _WARM = 20, 5
 _WRITES = "bench-writes"
 Row = tuple[str, ...]
 
@@ -56,6 +56,7 @@ def _searches(rig: Rig, indices: list[str]) -> Iterator[Row]:
                 "library": functools.partial(by_library, index),
                 "http": functools.partial(by_http, index),
             }
+            interleaved({"into the page cache": sides["http"]}, _ROUNDS + _WARM)
             ms = medians(interleaved(sides, _ROUNDS, _WARM))
             yield f"{ms['library']:.0f} / {ms['http']:.0f}"
 

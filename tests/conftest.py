@@ -16,6 +16,8 @@ from cbir_plugin.local.engine import Engine
 from cbir_plugin.local.install import DEFAULT_VERSION
 from tests.support.proxy import serve
 
+pytest_plugins = ["tests.support.live", "tests.support.shop"]
+
 hypothesis.settings.register_profile(
     "repeatable",
     derandomize=True,

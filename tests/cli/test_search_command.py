@@ -8,11 +8,11 @@ from click.testing import CliRunner
 
 from cbir_plugin.cli.main import main
 from tests.support.pictures import jpeg
-from tests.support.shop import ids, shop  # noqa: F401
+from tests.support.shop import ids
 
 
 @pytest.fixture
-def search(engine_url, shop):  # noqa: F811
+def search(engine_url, shop):
     return lambda *words: CliRunner().invoke(main, ["search", shop, "--url", engine_url, *map(str, words)])
 
 

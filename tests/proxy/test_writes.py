@@ -8,7 +8,7 @@ import urllib3
 from cbir_plugin.admin.sync import sync
 from cbir_plugin.proxy.app import create_app
 from cbir_plugin.settings import Settings
-from tests.support.live import Host, host, live, name  # noqa: F401
+from tests.support.live import Host, name
 from tests.support.pictures import encoded
 from tests.support.relay import Reply
 
@@ -16,7 +16,7 @@ JSON = {"content-type": "application/json"}
 
 
 @pytest.fixture
-def enabled(live):  # noqa: F811
+def enabled(live):
     live.create(mapping={"properties": {"image": {"type": "text", "index": False}}}).enable()
     return live
 

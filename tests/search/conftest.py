@@ -1,7 +1,6 @@
 import pytest
 
 from cbir_plugin.search import VisualSearch
-from tests.support.shop import shop  # noqa: F401
 
 
 @pytest.fixture(scope="session")
@@ -10,6 +9,6 @@ def visual(client):
 
 
 @pytest.fixture(scope="session")
-def find(visual, shop):  # noqa: F811
+def find(visual, shop):
     """Search the shared catalogue."""
     return lambda query, **body: visual.search(shop, {"query": query, **body})

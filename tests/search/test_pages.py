@@ -2,6 +2,7 @@
 
 import pytest
 
+from cbir_plugin.errors import LimitError
 from cbir_plugin.search.filter_path import apply_filter_path
 from tests.support.shop import FAMILIES, create, families, ids, like, product, scores, total, upload
 
@@ -84,6 +85,11 @@ def test_msearch_keeps_each_search_in_its_place(find, visual, shop):
     assert [reply["status"] for reply in replies] == [200, 200, 404, 400, 200]
     for at in (0, 1, 4):
         assert replies[at]["hits"] == find(searches[at])["hits"]
+
+
+def test_an_msearch_past_the_limit_is_refused(visual, shop):
+    with pytest.raises(LimitError, match="10000"):
+        visual.msearch([{}, {"query": like("0-0")}] * 10_001, shop)
 
 
 @pytest.mark.parametrize(

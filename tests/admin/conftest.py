@@ -1,1 +1,0 @@
-from tests.support.live import host, live, pipeline  # noqa: F401

@@ -1,1 +1,0 @@
-from tests.support.shop import shop  # noqa: F401
