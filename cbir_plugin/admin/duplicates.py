@@ -93,9 +93,8 @@ def _read(
     engine: Engine, fields: Sequence[str], looks: Looks, report: Duplicates, progress: OnProgress
 ) -> None:
     names = {field: stored_name(field, "blob") for field in fields}
-    total = Target(engine, report.index).search({"size": 0, "track_total_hits": True})["hits"]["total"][
-        "value"
-    ]
+    counted = Target(engine, report.index).search({"size": 0, "track_total_hits": True})
+    total = counted["hits"]["total"]["value"]
     body = {"size": _PAGE, "_source": False, "docvalue_fields": list(names.values())}
     for hits in scroll(engine, report.index, body):
         for hit in hits:

@@ -50,9 +50,8 @@ def reindex(
             changeover.publish(run, replace(wanted, donor=None) if refetch else wanted)
             if refetch:
                 changeover.catch_up(run, _REFETCH)
-            if (
-                retrain and len(live.settings.models) == 1
-            ):  # With more, an earlier retrain is finished instead.
+            # With several models, an earlier retrain is finished instead.
+            if retrain and len(live.settings.models) == 1:
                 changeover.retrain(run)
             if retrain or not refetch:
                 changeover.catch_up(run, _RECODE)

@@ -37,9 +37,8 @@ def bulk(target: str | None = None) -> Response:
 
 def _described(rewrite: _Rewrite) -> Response:
     given = request_body()
-    if any(name in request.mimetype for name in ("yaml", "cbor", "smile")):
+    if not request.mimetype.endswith("json"):
         refuse_ours(given)
-    if "json" not in request.mimetype:
         return forward()
     body, tally = rewrite(Rewriter(services().catalog, services().processor), given)
     response = forward(None if body == given else body)

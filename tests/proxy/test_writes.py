@@ -87,6 +87,7 @@ def test_a_malformed_write_gets_the_engines_own_error(enabled, engine_url, proxy
     ("kind", "innocent", "forged"),
     [
         ("yaml", b"---\nimage: a.jpg\n", b'---\n"\\x5fcb\\\n  ir": {image: {model: 1}}\n'),
+        ("*", b'{"image": "a.jpg"}', b'{"_cbir": {}}'),
         ("cbor", b"\xa1\x65image\x65a.jpg", b"\xa1\x7f\x62_c\x63bir\xff\xa0"),
         ("json", '{"image": "a.jpg"}'.encode("utf-16-le"), '{"_cbir": {}}'.encode("utf-16-le")),
     ],
