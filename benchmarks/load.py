@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
+
 from benchmarks.rig import Http, Rig, megabytes, open_rig, table
 from cbir_plugin.admin.importing_folder import list_pictures
 from cbir_plugin.engine.connection import Json
@@ -52,7 +54,9 @@ def _rows(rig: Rig) -> Iterator[tuple[object, ...]]:
             _hold(proxy.url, index, queries, clients, fifth / 4)
             for stretch in range(1, stretches + 1):
                 answered, errors = _hold(proxy.url, index, queries, clients, fifth)
-                memory = megabytes(proxy.child.process.pid)
+                memory = max(
+                    megabytes(each.pid) for each in psutil.Process(proxy.child.process.pid).children()
+                )
                 yield (
                     workers,
                     f"{stretch * fifth:.0f} s",
@@ -64,4 +68,4 @@ def _rows(rig: Rig) -> Iterator[tuple[object, ...]]:
 
 if __name__ == "__main__":
     with open_rig(__doc__, clients=32, seconds=300) as rig:
-        table(["Workers", "After", "Searches a second", "Errors", "Largest process"], _rows(rig))
+        table(["Workers", "After", "Searches a second", "Errors", "Largest worker"], _rows(rig))

@@ -1,9 +1,11 @@
 """The proxy on a production WSGI server."""
 
 import atexit
+import ctypes
 import gc
 import logging
 import os
+import platform
 import shutil
 import socket
 import ssl
@@ -20,6 +22,7 @@ from cbir_plugin.ranking import warm_up
 from cbir_plugin.settings import Settings
 
 _MOST_DEFAULT_WORKERS = 8
+_M_ARENA_MAX = -8
 
 
 class _Server(BaseApplication):  # type: ignore[misc]
@@ -59,6 +62,9 @@ def serve(settings: Settings, on_ready: Callable[[str], object] = print) -> None
             if "_" not in name or name.lower() in UNDERSCORED_HEADERS
         ]
 
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each thread has a heap of its own, and memory creeps up as each meets its largest request.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     app = create_app(settings)
     warm_up()
     threadpool_limits(1)
