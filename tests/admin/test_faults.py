@@ -49,7 +49,7 @@ def test_overload_and_dropped_connections_change_nothing_and_the_counts_stay_tru
 
     def unreliable(request):
         kind = rng.choice(["429", "503", DROP_BEFORE, DROP_AFTER] + [None] * 16)
-        if request.path == "/_bulk" and request.body.count(b"\n") > 4 and rng.random() < 0.5:
+        if request.path == "/_bulk" and request.body.count(b'{"index":') > 2 and rng.random() < 0.5:
             kind = "rejected items"
         injected[kind] += 1
         if kind != "rejected items":

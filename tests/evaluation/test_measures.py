@@ -74,5 +74,5 @@ def test_a_picture_alone_in_its_class_is_no_topic():
 
 def test_a_missing_library_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pytrec_eval", None)
-    with pytest.raises(CbirError, match=r"cbir-plugin\[evaluate\]"):
+    with pytest.raises(CbirError, match=r"\.\[evaluate\]"):
         measure(one_topic(3, [0], [1]), [np.arange(3)])

@@ -234,5 +234,5 @@ def test_only_the_files_own_coefficients_need_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "jpeglib", None)
     file = opened(picture(), "JPEG")
     assert len(coefficients(file, "pixels")) == 3
-    with pytest.raises(CbirError, match=r"cbir-plugin\[evaluate\]"):
+    with pytest.raises(CbirError, match=r"\.\[evaluate\]"):
         coefficients(file, "jpeg")
