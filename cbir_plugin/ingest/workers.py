@@ -45,10 +45,10 @@ class Workers:
         """The packed descriptors; None if the caller must describe this picture itself, or find its fault."""
         if len(data) > _SMALL_BYTES:
             return None
-        if next(self._seen) == WORTH_STARTING:
-            for _ in range(self._count):
-                self._start()
         try:
+            if next(self._seen) == WORTH_STARTING:
+                for _ in range(self._count):
+                    self._start()
             child = self._idle.get_nowait()
             _send(child.stdin, (data, descriptors))
         except (Empty, *_GONE):
