@@ -82,16 +82,12 @@ def source_names(field: str) -> list[str]:
     return [field.partition(".")[0]]
 
 
-def field_values(source: Any, field: str) -> list[Any]:
-    """The values at a dotted path, through objects, lists and dotted keys, in the document's order.
-
-    A list's object that lacks the field gives None, so a position is the one that the user sees.
-    """
-    return list(_walk(source, field))
-
-
 def field_references(source: Any, field: str) -> dict[int, str]:
-    """A field's references by position. Empty and null values have a position and no entry."""
+    """The references at a dotted path, through objects, lists and dotted keys, by position.
+
+    Empty and null values, and a list's objects that lack the field, have a position and no entry. So a
+    position is the one that the user sees.
+    """
     cleaned = map(clean_reference, _walk(source, field))
     return {at: reference for at, reference in enumerate(cleaned) if reference is not None}
 

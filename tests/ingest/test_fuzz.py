@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from cbir_plugin.engine.catalog import FieldSettings
 from cbir_plugin.engine.json_text import ObjectText, parse_reply
-from cbir_plugin.engine.stored import PARTS, field_values, is_stored_key
+from cbir_plugin.engine.stored import PARTS, field_references, is_stored_key
 from cbir_plugin.errors import EngineError, UsageError
 from cbir_plugin.ingest import VisualWriter
 from cbir_plugin.ingest.operations import Bulk
@@ -127,7 +127,8 @@ def test_no_mangled_bulk_smuggles_a_value_in_or_is_refused_unless_the_engine_ref
         else:
             ids = {"ids": ["a", "b", "3"]}
             sources = parse_reply(live.engine.call_raw("POST", f"/{live.index}/_mget", ids))[1]
-            assert not any(1 in field_values(each.value, "_cbir.image.model") for each in sources), body
+            models = [field_references(each.value, "_cbir.image.model") for each in sources]
+            assert not any("1" in found.values() for found in models), body
             written += len(sources)
             live.client.bulk(index=live.index, body=[{"delete": {"_id": key}} for key in ids["ids"]])
     assert written > 100
