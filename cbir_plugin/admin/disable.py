@@ -13,7 +13,7 @@ from cbir_plugin.engine.indices import check_same, read_indices
 from cbir_plugin.engine.mapping import REMOVING_META, field_mapping, stored_fields
 from cbir_plugin.engine.pipelines import KEEP_VERSION
 from cbir_plugin.engine.retry import PatientEngine
-from cbir_plugin.engine.scan import refresh
+from cbir_plugin.engine.scan import count, refresh
 from cbir_plugin.engine.stored import PARTS, ROOT
 from cbir_plugin.errors import CorruptDataError, EngineError, IndexStateError, NotFoundError
 from cbir_plugin.settings import Settings
@@ -102,7 +102,7 @@ def _tidy_catalogue(engine: PatientEngine, lives: Sequence[LiveField]) -> None:
     if any(SETTINGS_META in meta or REMOVING_META in meta for meta in metas):
         return
     try:
-        if not engine.call("GET", path(CATALOG_INDEX, "_count"))["count"]:
+        if not count(engine, CATALOG_INDEX, {"match_all": {}}):
             engine.call("DELETE", path(CATALOG_INDEX))
         engine.call("DELETE", path("_ingest", "pipeline", KEEP_VERSION))
     except EngineError as error:

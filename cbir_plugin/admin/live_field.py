@@ -12,6 +12,7 @@ from cbir_plugin.engine.indices import Index, Shard, check_same, read_indices
 from cbir_plugin.engine.ledger import Ledger
 from cbir_plugin.engine.mapping import field_mapping, spare_settings, stored_fields
 from cbir_plugin.engine.retry import PatientEngine
+from cbir_plugin.engine.scan import count
 from cbir_plugin.engine.stored import stored_name
 from cbir_plugin.errors import CorruptDataError, IndexStateError, NotFoundError, UsageError
 from cbir_plugin.sketch import CODE_BYTES, SketchModel
@@ -108,10 +109,7 @@ class LiveField:
         return {"exists": {"field": stored_name(self.field, part)}}
 
     def count(self, query: Json) -> int:
-        reply = self.engine.call("POST", path(self.index.name, "_count"), {"query": query})
-        if reply["_shards"]["successful"] < reply["_shards"]["total"]:
-            raise IndexStateError(f"a shard of {self.index.name} did not answer; run the command again")
-        return reply["count"]
+        return count(self.engine, self.index.name, query)
 
     @property
     def picture_bytes(self) -> int:

@@ -207,7 +207,10 @@ class HttpEngine(Engine):
         self, method: str, url_path: str, body: bytes | None, params: Params, seconds: float | None
     ) -> bytes:
         target = f"{url_path}?{urlencode(params)}" if params else url_path
-        reply = self.send(method, target, body, _OWN_HEADERS, seconds)
+        return self.accept(self.send(method, target, body, _OWN_HEADERS, seconds))
+
+    def accept(self, reply: urllib3.BaseHTTPResponse) -> bytes:
+        """The whole body of a reply from ``send``. Raises EngineError if it is a refusal."""
         data = self.read(reply)
         if reply.status >= 300:
             challenge = reply.headers.get("www-authenticate")

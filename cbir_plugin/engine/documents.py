@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from cbir_plugin.engine.catalog import Enabled, enabled_fields
 from cbir_plugin.engine.connection import Engine, Json, engine_error, ndjson, path, url_params
+from cbir_plugin.engine.shards import from_all_shards, is_short, with_second_try
 from cbir_plugin.errors import NotFoundError, UsageError
 
 _INDEX_OPTIONS = ("allow_no_indices", "expand_wildcards", "ignore_unavailable")
-_SHARD_OPTIONS = ("routing", "preference", "search_type", "allow_partial_search_results")
+_SHARD_OPTIONS = ("routing", "preference", "search_type")
+_PARTIAL = "allow_partial_search_results"
 _MOST_INDICES = 10_000
 _MOST_NAMESAKES = 100
 _MOST_GROUPS = 16
@@ -72,19 +74,37 @@ class Target:
     name: str
     options: Mapping[str, Any] = field(default_factory=dict)
     shared: Mapping[str, Any] = field(default_factory=dict)
+    _gaps: Json = field(default_factory=dict)
+    """How earlier replies fell short, in the engine's own words."""
 
     def search(self, body: Json) -> Json:
         return self.search_many([body])[0]
 
     def search_many(self, bodies: Sequence[Json]) -> list[Json]:
         """Run searches side by side. A failed shard is an error unless the caller allowed partial results."""
-        header = {"allow_partial_search_results": False} | self._chosen(_INDEX_OPTIONS + _SHARD_OPTIONS)
-        lines = [line for body in bodies for line in (header, {**self.shared, **body})]
-        replies = self.engine.call("POST", path(self.name, "_msearch"), ndjson(lines))["responses"]
-        for reply in replies:
+        header = self._chosen(_INDEX_OPTIONS + _SHARD_OPTIONS) | {_PARTIAL: self._allows_partial}
+        lines = ndjson(line for body in bodies for line in (header, {**self.shared, **body}))
+        replies = with_second_try(lambda: self.engine.call("POST", path(self.name, "_msearch"), lines))
+        for reply in replies["responses"]:
             if "error" in reply:
                 raise engine_error(reply["status"], reply)
-        return replies
+            self.vouch_for(reply)
+        return replies["responses"]
+
+    def vouch_for(self, reply: Json) -> None:
+        """Raises EngineError for a failed shard. Where that is allowed, all later replies show it."""
+        if not self._allows_partial:
+            from_all_shards(reply)
+            return
+        if is_short(reply):
+            self._gaps["_shards"] = reply["_shards"]
+        if reply.get("timed_out"):
+            self._gaps["timed_out"] = True
+        reply.update(self._gaps)
+
+    @property
+    def _allows_partial(self) -> bool:
+        return str(self.options.get(_PARTIAL)).lower() in ("true", "")
 
     def enabled(self) -> list[Enabled]:
         """The enabled fields of the indices behind this target."""
@@ -105,7 +125,7 @@ class Target:
             required.append({"term": {"_routing": routing}})
         options = {name: value for name, value in self.options.items() if name != "routing"}
         search = {"size": _MOST_NAMESAKES, "query": {"bool": {"filter": required}}, **body}
-        hits = Target(self.engine, self.name, options, self.shared).search(search)["hits"]["hits"]
+        hits = replace(self, options=options).search(search)["hits"]["hits"]
         if not hits:
             raise NotFoundError(
                 f"no document with the id [{doc_id}] is searchable in [{self.name or '_all'}]"

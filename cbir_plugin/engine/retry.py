@@ -1,20 +1,16 @@
 """Riding out an engine that is overloaded or has lost a node. Only for requests that can be repeated."""
 
 import random
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from cbir_plugin.engine.connection import Engine, Json, Params, engine_error
+from cbir_plugin.engine.shards import LOST_COPY
 from cbir_plugin.errors import EngineError, EngineUnavailableError
 from cbir_plugin.settings import Settings
 
 _PASSING_STATUSES = (429, 502, 503, 504)
-_PASSING_CAUSES = re.compile(
-    "node_disconnected|node_not_connected|node_closed|connect_transport|no_shard_available|already_closed"
-    "|illegal_index_shard_state|shard_not_found|search_context_missing|retry_on_primary"
-)
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 5.0
 _PATIENCE_WITH_A_STRANGER = 1.0
@@ -26,7 +22,7 @@ _Result = TypeVar("_Result")
 def is_passing(error: Exception) -> bool:
     """Whether the same request may succeed later."""
     if isinstance(error, EngineError):
-        return error.status in _PASSING_STATUSES or bool(_PASSING_CAUSES.search(str(error)))
+        return error.status in _PASSING_STATUSES or bool(LOST_COPY.search(str(error)))
     return isinstance(error, EngineUnavailableError)
 
 

@@ -9,6 +9,7 @@ from cbir_plugin.engine.connection import Engine, Json, engine_error, path
 from cbir_plugin.engine.indices import Index
 from cbir_plugin.engine.json_text import Source, parse_reply
 from cbir_plugin.engine.retry import PatientEngine
+from cbir_plugin.engine.shards import from_all_shards
 from cbir_plugin.engine.stored import ROOT
 from cbir_plugin.errors import CbirError, EngineError
 
@@ -58,16 +59,21 @@ def scroll(engine: Engine, target: str, body: Json) -> Iterator[list[Json]]:
 
 
 def _whole(reply: Json) -> Json:
-    shards = reply["_shards"]
-    if reply.get("timed_out") or shards["successful"] < shards["total"]:
-        raise engine_error(503, f"a shard did not answer: {shards.get('failures', 'it timed out')}")
-    return reply
+    if reply.get("timed_out"):
+        raise engine_error(503, "a shard did not answer in time")
+    return from_all_shards(reply)
 
 
 def _clear(engine: Engine, reply: Json) -> None:
     if "_scroll_id" in reply:
         with contextlib.suppress(CbirError):
             engine.call("DELETE", "/_search/scroll", {"scroll_id": reply["_scroll_id"]})
+
+
+def count(engine: PatientEngine, name: str, query: Json) -> int:
+    """How many documents match, on all shards."""
+    request = "POST", path(name, "_count"), {"query": query}
+    return engine.insist(lambda: from_all_shards(engine.once.call(*request)))["count"]
 
 
 def refresh(engine: PatientEngine, index: Index, *, if_allowed: bool = False) -> None:

@@ -5,8 +5,9 @@ import json
 import orjson
 from flask import Blueprint, Response, g, request
 
-from cbir_plugin.engine.connection import ndjson
+from cbir_plugin.engine.connection import Json, ndjson
 from cbir_plugin.engine.hiding import without_stored
+from cbir_plugin.engine.shards import with_second_try
 from cbir_plugin.errors import UsageError
 from cbir_plugin.proxy.context import caller_engine, request_body, services
 from cbir_plugin.proxy.forward import forward, send, wants_other_format, whole
@@ -61,12 +62,15 @@ def _begin() -> None:
 
 
 def _answer(rewritten: Rewritten | RewrittenMany, body: bytes) -> Response:
-    reply = send(body, documents=True, without=("filter_path",))
-    data = without_stored(caller_engine().read(reply))
-    if reply.status != 200:
-        return whole(reply, data)
-    # Numbers stay as the engine wrote them: a document's 19.90 is not ours to respell.
-    parsed = json.loads(data, parse_float=orjson.Fragment, parse_int=orjson.Fragment)
+    replies = []
+
+    def page() -> Json:
+        replies.append(send(body, documents=True, without=("filter_path",)))
+        data = without_stored(caller_engine().accept(replies[-1]))
+        # Numbers stay as the engine wrote them: a document's 19.90 is not ours to respell.
+        return json.loads(data, parse_float=orjson.Fragment, parse_int=_integer)
+
+    parsed, reply = with_second_try(page), replies[-1]
     rewritten.annotate(parsed)
     parsed = apply_filter_path(parsed, request.args.get("filter_path"))
     pretty = request.args.get("pretty", "false") != "false"
@@ -76,3 +80,8 @@ def _answer(rewritten: Rewritten | RewrittenMany, body: bytes) -> Response:
         return whole(
             reply, json.dumps(parsed, default=lambda number: json.loads(orjson.dumps(number))).encode()
         )
+
+
+def _integer(text: str) -> int | orjson.Fragment:
+    """A count, or the text of an integer that orjson might not write back as it was."""
+    return int(text) if len(text) < 19 and text != "-0" else orjson.Fragment(text)

@@ -6,6 +6,7 @@ from typing import Any
 
 from cbir_plugin.engine.connection import Client, Json, as_engine, ndjson, path, url_params
 from cbir_plugin.engine.hiding import without_stored
+from cbir_plugin.engine.shards import with_second_try
 from cbir_plugin.search.context import Resources
 from cbir_plugin.search.filter_path import apply_filter_path
 from cbir_plugin.search.multi import RewrittenMany
@@ -58,7 +59,15 @@ class VisualSearch:
     ) -> Json:
         wanted = options.pop("filter_path", None)
         body = request if isinstance(request, dict) else request.body
-        reply = json.loads(without_stored(self._engine.call_raw("POST", path(name, endpoint), body, options)))
-        if not isinstance(request, dict):
+
+        def page() -> Json:
+            return json.loads(
+                without_stored(self._engine.call_raw("POST", path(name, endpoint), body, options))
+            )
+
+        if isinstance(request, dict):
+            reply = page()
+        else:
+            reply = with_second_try(page)
             request.annotate(reply)
         return apply_filter_path(reply, wanted)

@@ -66,8 +66,11 @@ class RewrittenMany:
         for number, outcome in self._outcomes.items():
             if isinstance(outcome, CbirError):
                 responses[number] = error_reply(outcome)
-            else:
-                outcome.annotate(responses[number])
+            elif "error" not in responses[number]:
+                try:
+                    outcome.annotate(responses[number])
+                except EngineError as error:
+                    responses[number] = error_reply(error)
 
 
 def _header(line: bytes) -> Json:

@@ -80,10 +80,14 @@ class Rewritten:
             self._rewrite_rescore()
 
     def annotate(self, reply: Json) -> None:
-        """Give each described hit its similarity, and the place of the picture that matched."""
+        """Give each described hit its similarity, and the place of the picture that matched.
+
+        Raises EngineError if a shard's hits are missing, unless the caller allowed partial results.
+        """
         hits = [(DocKey.of(hit), hit) for hit in reply.get("hits", {}).get("hits", ()) if "_id" in hit]
         for matcher in self._matchers:
             matcher.learn([key for key, _ in hits])
+        self._context.target.vouch_for(reply)
         for key, hit in hits:
             if matches := [matcher.matches[key] for matcher in self._matchers if key in matcher.matches]:
                 similarity, picture, breakdown = max(matches, key=lambda match: match.similarity)

@@ -19,12 +19,15 @@ from cbir_plugin.admin.sync import sync
 from cbir_plugin.errors import CbirError, EngineError
 from cbir_plugin.local.engine import Engine
 from cbir_plugin.local.process import free_port
+from cbir_plugin.search import VisualSearch
 from tests.admin.racing import COUNT_RUNS, applications
 from tests.support.commands import eventually, started
 from tests.support.live import Live
 from tests.support.relay import DROP_AFTER, DROP_BEFORE, Relay, Reply, fault
+from tests.support.shop import ids, like
 
 HARM = ("lost or changed", "back from deletion", "refused")
+SEARCHERS = 8  # Enough that some search is between its query and its fetch when the node dies.
 
 
 def test_racing_writers_lose_nothing(live, pipeline):
@@ -195,32 +198,36 @@ def test_a_node_that_dies_during_a_backfill_and_searches_costs_nothing(cluster, 
         shard for shard in client.cat.shards(index=live.index, format="json") if shard["prirep"] == "p"
     ]
     victim = max(primaries, key=lambda shard: (shard["node"] != "n0", shard["shard"]))["node"]
-    searches, finished, killed = Counter(), threading.Event(), threading.Event()
+    outcomes, finished, killed = [], threading.Event(), threading.Event()
+    visual = VisualSearch(live.engine)
+    search = {"size": 200, "query": like("old0", include=True)}
 
     def keep_searching():
         while not finished.is_set():
             try:
-                found = live.similar(0)
+                found = ids(visual.search(live.index, search))
             except CbirError:
-                searches["failed"] += 1
+                outcomes.append("failed")
             else:
-                searches["complete" if sum("old" in each for each in found) == 30 else "incomplete"] += 1
+                outcomes.append("complete" if sum("old" in each for each in found) == 30 else "incomplete")
 
     def kill_once(step):
         if step.done >= 20 and not killed.is_set():
             killed.set()
-            eventually(lambda: searches["complete"])
+            eventually(lambda: outcomes.count("complete") >= SEARCHERS)
             threading.Timer(0.02, nodes[int(victim[1])].kill).start()
 
-    with ThreadPoolExecutor() as pool:
-        searching = pool.submit(keep_searching)
+    with ThreadPoolExecutor(SEARCHERS) as pool:
+        searching = [pool.submit(keep_searching) for _ in range(SEARCHERS)]
         try:
             report = live.run(sync, settings={"batch_size": 5}, progress=kill_once)
+            wait_for(client, wait_for_nodes="2")
         finally:
             finished.set()
-        searching.result()
+        for searcher in searching:
+            searcher.result()
+    searches = Counter(outcomes)
     print(f"\nsearches: {dict(searches)}; written: {report.written}")
-    assert client.cluster.health()["number_of_nodes"] == 2
     assert (report.written, report.status.counts.described, live.everything()) == (150, 180, before)
     assert searches["incomplete"] == 0
     assert len(live.similar(0)) == 180
