@@ -93,7 +93,7 @@ class Pool:
 
         When hits are collapsed, the closest document of each of ``groups`` groups is among them too.
         """
-        count = self._count(model)
+        count = self.target.search(self.counting(model))["hits"]["total"]["value"]
         found: dict[DocKey, Candidate] = {}
         waiting = [(probe, budget / count) for probe in probes] if count else []
         while waiting:
@@ -120,11 +120,11 @@ class Pool:
             return self._group_leaders(model, probes, 1, groups)
         return {key: entry for reply in replies for key, entry in self._read(reply).items()}
 
-    def _count(self, model: SketchModel) -> int:
+    def counting(self, model: SketchModel) -> Json:
+        """The first search that ``nearest`` makes."""
         # Without left_out, one filter gives one request, which the engine's request cache can answer.
         query = {"bool": {"filter": [*self.filters, self._encoded_by(model)]}}
-        reply = self.target.search({"size": 0, "track_total_hits": True, "query": query})
-        return reply["hits"]["total"]["value"]
+        return {"size": 0, "track_total_hits": True, "query": query}
 
     def _scan(self, model: SketchModel, probe: Probe, share: float, size: int) -> Json:
         chosen = self._encoded_by(model)

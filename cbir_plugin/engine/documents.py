@@ -76,20 +76,38 @@ class Target:
     shared: Mapping[str, Any] = field(default_factory=dict)
     _gaps: Json = field(default_factory=dict)
     """How earlier replies fell short, in the engine's own words."""
+    _expected: dict[tuple[str, bytes], Json | None] = field(default_factory=dict)
+    """Searches announced by ``expect``, by target and text, each with its reply once that has come."""
 
     def search(self, body: Json) -> Json:
         return self.search_many([body])[0]
 
     def search_many(self, bodies: Sequence[Json]) -> list[Json]:
         """Run searches side by side. A failed shard is an error unless the caller allowed partial results."""
-        header = self._chosen(_INDEX_OPTIONS + _SHARD_OPTIONS) | {_PARTIAL: self._allows_partial}
-        lines = ndjson(line for body in bodies for line in (header, {**self.shared, **body}))
-        replies = with_second_try(lambda: self.engine.call("POST", path(self.name, "_msearch"), lines))
-        for reply in replies["responses"]:
+        asked = [self._request(body) for body in bodies]
+        early = self._expected.copy()
+        riders = [key for key, reply in early.items() if reply is None and key[0] == self.name]
+        needed = list(dict.fromkeys([key for key in asked if not early.get(key)] + riders))
+        fresh = dict(zip(needed, self._send([text for _, text in needed]) if needed else (), strict=True))
+        self._expected.update({key: fresh[key] for key in riders})
+        replies = [early.get(key) or fresh[key] for key in asked]
+        for reply in replies:
             if "error" in reply:
                 raise engine_error(reply["status"], reply)
             self.vouch_for(reply)
-        return replies["responses"]
+        return replies
+
+    def expect(self, body: Json) -> None:
+        """Announce a search that will be asked for. It goes along with the next one, to save a round trip."""
+        self._expected.setdefault(self._request(body))
+
+    def _request(self, body: Json) -> tuple[str, bytes]:
+        header = self._chosen(_INDEX_OPTIONS + _SHARD_OPTIONS) | {_PARTIAL: self._allows_partial}
+        return self.name, ndjson([header, {**self.shared, **body}])
+
+    def _send(self, searches: Sequence[bytes]) -> list[Json]:
+        request = "POST", path(self.name, "_msearch"), b"".join(searches)
+        return with_second_try(lambda: self.engine.call(*request))["responses"]
 
     def vouch_for(self, reply: Json) -> None:
         """Raises EngineError for a failed shard. Where that is allowed, all later replies show it."""

@@ -73,7 +73,7 @@ def fuse(target: Target, clause: Hybrid, arms: Sequence[Matcher | Json], place: 
 
     with ThreadPoolExecutor(len(arms)) as threads:
         fetching = [threads.submit(text.fetch) for text in texts]
-        nearest = [matcher.candidates(text_place) for matcher in matchers]
+        nearest = [matcher.candidates(place, left_out) for matcher in matchers]
         for fetch in fetching:
             fetch.result()
         brought = {key: hit for text in texts for key, hit in text.hits.items()}
@@ -104,7 +104,7 @@ def _visual_scores(
     candidates = [*nearest[at], *from_text]
     known = {candidate.key for candidate in candidates}
     if rest := [entry.key for found in nearest for entry in found if entry.key not in known]:
-        candidates += matcher.candidates(replace(place.requiring(keys_filter(rest)), window=len(rest)))
+        candidates += matcher.candidates(replace(place.requiring(keys_filter(rest)), window=len(rest)), [])
     scores = matcher.score(candidates)
     best = choose(scores, candidates, matcher.k, place)
     if not matcher.clause.min_similarity:

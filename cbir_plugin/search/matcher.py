@@ -30,7 +30,7 @@ class Match(NamedTuple):
 
 
 class Matcher:
-    def __init__(self, context: Context, clause: Visual, default_k: int) -> None:
+    def __init__(self, context: Context, clause: Visual, place: Place, default_k: int) -> None:
         if holds_visual(clause.filter):
             raise misplaced("visual.filter")
         self.clause = clause
@@ -38,20 +38,23 @@ class Matcher:
         context.count_examples(len(clause.like) + len(clause.unlike))
         self._context = context
         self.field = context.field(clause.field)
+        self.filters: list[Json] = only_matching(clause.filter)
+        # During a retrain, a count that was taken early could miss documents that have changed model since.
+        if len(self.field.models) == 1 and not clause.exact and not place.window:
+            context.target.expect(self._pool_in(place, []).counting(self.field.models[0]))
         weights = _weights(clause, self.field)
         examples = Examples(context, self.field, [name for name, weight in weights.items() if weight])
         like, unlike = examples.describe("like", clause.like), examples.describe("unlike", clause.unlike)
         self._like, self._unlike, self._weights = like, unlike, weights
         self._query = self._query_in(self.field.models[0] if self.field.models else SketchModel.builtin())
         self.left_out = [] if clause.include or not examples.keys else [keys_filter(examples.keys)]
-        self.filters: list[Json] = only_matching(clause.filter)
         self.matches: dict[DocKey, Match] = {}
         """Every document scored so far."""
 
-    def candidates(self, place: Place) -> list[Candidate]:
+    def candidates(self, place: Place, left_out: list[Json]) -> list[Candidate]:
         """The documents worth scoring among those that the place and the clause's own filter allow."""
         settings = self._context.settings
-        pool = self._pool([*place.required, *self.filters], self.left_out, place.collapse)
+        pool = self._pool_in(place, left_out)
         if self.clause.exact or place.window:
             return pool.everything(settings.exact_limit)
         if self.field.damage:
@@ -101,7 +104,7 @@ class Matcher:
 
     def best(self, place: Place) -> dict[DocKey, float]:
         """The documents that the clause matches in this place, with their scores."""
-        candidates = self.candidates(place)
+        candidates = self.candidates(place, self.left_out)
         return choose(self.score(candidates), candidates, self.k, place)
 
     def learn(self, keys: Sequence[DocKey]) -> None:
@@ -109,6 +112,9 @@ class Matcher:
         unknown = [key for key in keys if key not in self.matches and key.index_name in self.field.indices]
         if unknown:
             self.score(self._pool([keys_filter(unknown)], [], None).everything(len(unknown)), diffuse=False)
+
+    def _pool_in(self, place: Place, left_out: list[Json]) -> Pool:
+        return self._pool([*place.required, *self.filters], left_out, place.collapse)
 
     def _pool(self, filters: list[Json], left_out: list[Json], collapse: str | None) -> Pool:
         enabled = {"terms": {"_index": list(self.field.indices)}}

@@ -116,7 +116,7 @@ class Rewritten:
         return _pinned(clause, lambda at: hybrid.fuse(self._context.target, clause, arms, at), place, silent)
 
     def _matcher(self, options: Any, place: Place, default_k: int) -> Matcher:
-        matcher = Matcher(self._context, parse(Visual, options), default_k)
+        matcher = Matcher(self._context, parse(Visual, options), place, default_k)
         if not place.negated:
             self._matchers.append(matcher)
         return matcher

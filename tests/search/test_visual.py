@@ -9,11 +9,12 @@ from PIL import Image
 
 from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS
 from cbir_plugin.engine.catalog import CATALOG_INDEX, Catalog, enabled_fields
-from cbir_plugin.engine.connection import as_engine
+from cbir_plugin.engine.connection import HttpEngine, as_engine
 from cbir_plugin.errors import IndexStateError, NotFoundError, PictureError
 from cbir_plugin.search import VisualSearch
 from cbir_plugin.settings import Settings
 from tests.support.pictures import encoded, jpeg, picture
+from tests.support.relay import Relay
 from tests.support.shop import (
     PRODUCTS,
     create,
@@ -183,3 +184,19 @@ def test_a_missing_model_is_searched_around_or_named(client, index_name):
             VisualSearch(client, Settings(exact_limit=2)).search(index_name, {"query": like("20-0")})
     finally:
         client.index(index=CATALOG_INDEX, id=f"model-{model}", body=saved)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [like("0-0"), upload(0, 0, filter={"term": {"in_stock": True}}), {"visual": {"like": {"color": "red"}}}],
+    ids=["id", "upload", "colour"],
+)
+def test_a_search_takes_four_round_trips_and_counts_once(engine_url, shop, query):
+    with Relay(engine_url) as relay:
+        visual = VisualSearch(HttpEngine(Settings(url=relay.url)))
+        visual.search(shop, {"query": query})
+        relay.requests.clear()
+        assert ids(visual.search(shop, {"query": query}))
+    apis = [request.path.split("/")[2] for request in relay.requests]
+    assert apis == ["_mapping", "_msearch", "_msearch", "_search"]
+    assert sum(request.body.count(b'"size":0,"track_total_hits"') for request in relay.requests) == 1
