@@ -33,7 +33,8 @@ class Processor:
         self.settings = settings
         self.jobs = settings.jobs or _usable_cores()
         self._cores = threading.Semaphore(self.jobs)
-        self._workers = Workers(self.jobs if processes else 0, settings)
+        self._workers = Workers(self.jobs if processes else 0, self._cores, settings)
+        self.local_threads = max(self.jobs + _SPARE_LOCAL_THREADS, self._workers.appetite)
 
     def close(self) -> None:
         self._workers.close()
@@ -43,11 +44,13 @@ class Processor:
     ) -> bytes | PictureError | None:
         """One picture's packed descriptors, or why it has none; None if the deadline came first."""
         try:
-            with self.reader.open(reference, base=field.base, deadline=deadline) as data, self._cores:
-                if _is_past(deadline):
-                    return None
-                blob = self._workers.blob(data, field.stored)
-                return blob or describe(data, descriptors=field.stored, settings=self.settings).pack()
+            with self.reader.open(reference, base=field.base, deadline=deadline) as data:
+                if blob := self._workers.blob(data, field.stored):
+                    return blob
+                with self._cores:
+                    if _is_past(deadline):
+                        return None
+                    return describe(data, descriptors=field.stored, settings=self.settings).pack()
         except PictureError as error:
             if error.cause == Cause.TIMED_OUT and _is_past(deadline):
                 return None
@@ -109,8 +112,9 @@ class Session:
             if len(self._hosts) < _HOST_LANES:
                 key = self._hosts.setdefault(host[1], len(self._hosts))
         if key not in self._lanes:
-            spare = self._processor.settings.fetch_per_host if host else _SPARE_LOCAL_THREADS
-            self._lanes[key] = ThreadPoolExecutor(self._processor.jobs + spare, "cbir-picture")
+            processor = self._processor
+            threads = processor.jobs + processor.settings.fetch_per_host if host else processor.local_threads
+            self._lanes[key] = ThreadPoolExecutor(threads, "cbir-picture")
         return self._lanes[key]
 
 

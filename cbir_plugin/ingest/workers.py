@@ -11,9 +11,10 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
@@ -25,38 +26,59 @@ WORTH_STARTING = 1000
 """A run that has met this many small pictures is taken to be long."""
 
 _MOST_WORKERS = 8  # One process cannot read and write for more.
+_BATCH = 8  # A child idles between its reply and the next message, for as long as the GIL is held here.
 _SMALL_BYTES = MEGABYTE
 _SMALL_PIXELS = 4_000_000
 _PROGRAM = "import sys; from cbir_plugin.ingest.workers import serve; serve(int(sys.argv[1]))"
 _GONE = (OSError, EOFError, ValueError, pickle.UnpicklingError)
 
 
-class Workers:
-    """Thread-safe. The processes end when this is closed, or when their parent ends in any way."""
+class _Job(NamedTuple):
+    data: bytes
+    descriptors: Sequence[str]
+    blob: Future[bytes | None]
 
-    def __init__(self, count: int, settings: Settings) -> None:
+
+class Workers:
+    """Thread-safe. The processes end when this is closed, or when their parent ends in any way.
+
+    A child holds one of ``cores`` while it works.
+    """
+
+    def __init__(self, count: int, cores: threading.Semaphore, settings: Settings) -> None:
         self._count = min(count, _MOST_WORKERS) if count > 1 else 0
+        self._cores = cores
         self._most_pixels = min(settings.max_picture_pixels, _SMALL_PIXELS)
         self._seen = itertools.count(1)
-        self._idle: SimpleQueue[Any] = SimpleQueue()
+        self._waiting: SimpleQueue[_Job | None] = SimpleQueue()  # None wakes a feeder, to end.
+        self._serving = 0
+        self._lock = threading.Lock()
         self._started = contextlib.ExitStack()
+
+    @property
+    def appetite(self) -> int:
+        """How many threads must offer pictures, so that each child finds a batch waiting."""
+        return 2 * _BATCH * self._count
 
     def blob(self, data: bytes, descriptors: Sequence[str]) -> bytes | None:
         """The packed descriptors; None if the caller must describe this picture itself, or find its fault."""
         if len(data) > _SMALL_BYTES:
             return None
-        try:
+        job = _Job(data, descriptors, Future())
+        with self._lock:
             if next(self._seen) == WORTH_STARTING:
-                for _ in range(self._count):
-                    self._start()
-            child = self._idle.get_nowait()
-            _send(child.stdin, (data, descriptors))
-        except (Empty, *_GONE):
-            return None
-        return self._receive(child)
+                with contextlib.suppress(*_GONE):
+                    for _ in range(self._count):
+                        self._start()
+            if not self._serving:
+                return None
+            self._waiting.put(job)
+        return job.blob.result()
 
     def close(self) -> None:
-        self._count = 0
+        with self._lock:
+            self._count = 0
+            self._waiting.put(None)
         with contextlib.suppress(BrokenPipeError):
             self._started.close()
 
@@ -70,32 +92,66 @@ class Workers:
         )
         self._started.enter_context(child)
         self._started.callback(child.kill)
-        threading.Thread(target=self._receive, args=[child], daemon=True).start()
+        threading.Thread(target=self._feed, args=[child], name="cbir-feeder", daemon=True).start()
 
-    def _receive(self, child: Any) -> bytes | None:
-        """A child that replies is free again. Its first reply says only that it is ready."""
+    def _feed(self, child: Any) -> None:
+        """Keep a child busy until it ends. Its first reply says only that it is ready."""
+        with contextlib.suppress(*_GONE):
+            pickle.load(child.stdout)
+            with self._in_service():
+                while self._count and (first := self._waiting.get()):
+                    with self._cores:
+                        self._hand_over(child, [first, *self._take(_BATCH - 1)])
+
+    @contextlib.contextmanager
+    def _in_service(self) -> Iterator[None]:
+        """The last child to leave sends the waiting pictures back."""
+        with self._lock:
+            self._serving += 1
         try:
-            reply = pickle.load(child.stdout)
-        except _GONE:
-            return None
-        self._idle.put(child)
-        return reply
+            yield
+        finally:
+            with self._lock:
+                self._serving -= 1
+                for job in () if self._serving else self._take(self._waiting.qsize()):
+                    job.blob.set_result(None)
+                if not self._count:
+                    self._waiting.put(None)
+
+    def _take(self, most: int) -> list[_Job]:
+        taken = []
+        with contextlib.suppress(Empty):
+            for _ in range(most):
+                taken.append(self._waiting.get_nowait())
+        return list(filter(None, taken))
+
+    def _hand_over(self, child: Any, jobs: Sequence[_Job]) -> None:
+        blobs: list[bytes | None] = [None] * len(jobs)
+        try:
+            _send(child.stdin, [(job.data, job.descriptors) for job in jobs])
+            blobs = pickle.load(child.stdout)
+        finally:
+            for job, blob in zip(jobs, blobs, strict=True):
+                job.blob.set_result(blob)
 
 
 def _send(stream: Any, message: object) -> None:
-    pickle.dump(message, stream)
+    stream.write(pickle.dumps(message))  # In one piece: each write gives the GIL away.
     stream.flush()
 
 
 def serve(most_pixels: int) -> None:
     """A child's whole life, which ends with an error when its input does."""
-    settings, reply = Settings(max_picture_pixels=most_pixels), None
+    settings = Settings(max_picture_pixels=most_pixels)
+
+    def blob(data: bytes, descriptors: Sequence[str]) -> bytes | None:
+        try:
+            return describe(data, descriptors=descriptors, settings=settings).pack()
+        except PictureError:
+            return None
+
     warm_up()
     threadpool_limits(1)
+    _send(sys.stdout.buffer, [])
     while True:
-        _send(sys.stdout.buffer, reply)
-        data, descriptors = pickle.load(sys.stdin.buffer)
-        try:
-            reply = describe(data, descriptors=descriptors, settings=settings).pack()
-        except PictureError:
-            reply = None
+        _send(sys.stdout.buffer, list(itertools.starmap(blob, pickle.load(sys.stdin.buffer))))

@@ -1,5 +1,7 @@
 import contextlib
 import io
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -24,10 +26,11 @@ def _every_run_is_long(monkeypatch):
 
 @pytest.fixture
 def workers():
-    with contextlib.closing(module.Workers(2, Settings())) as workers:
+    with contextlib.closing(module.Workers(2, threading.Semaphore(2), Settings())) as workers:
         eventually(lambda: workers.blob(jpeg(), ()))
         yield workers
     assert children() == []
+    eventually(lambda: all(thread.name != "cbir-feeder" for thread in threading.enumerate()))
 
 
 def test_a_child_gives_the_same_bytes_and_leaves_bad_and_large_pictures_to_the_caller(workers):
@@ -39,10 +42,23 @@ def test_a_child_gives_the_same_bytes_and_leaves_bad_and_large_pictures_to_the_c
         assert workers.blob(data, names) == describe(data, descriptors=names).pack()
 
 
-def test_the_work_of_children_that_die_goes_back_to_the_caller(workers):
-    for child in children():
-        child.kill()
-    assert [workers.blob(jpeg(), ()) for _ in range(4)] == [None] * 4
+@pytest.mark.parametrize("end", ["one dies", "all die", "closed"])
+def test_each_caller_gets_its_own_blob_or_its_picture_back_when_children_end(workers, end):
+    pictures = [jpeg(number % 8, number // 8) for number in range(16)] * 20
+    expected = {data: describe(data, descriptors=()).pack() for data in set(pictures)}
+    with ThreadPoolExecutor(workers.appetite) as threads:
+        asked = [threads.submit(workers.blob, data, ()) for data in pictures]
+        assert asked[0].result(60) == expected[pictures[0]]
+        if end == "closed":
+            workers.close()
+        for child in children()[: 1 if end == "one dies" else None]:
+            child.kill()
+        for data, blob in zip(pictures, asked, strict=True):
+            assert blob.result(60) in (expected[data], None)
+    if end == "one dies":
+        eventually(lambda: workers.blob(pictures[0], ()))
+    else:
+        assert [workers.blob(pictures[0], ()) for _ in range(3)] == [None] * 3
 
 
 def test_a_backfill_starts_children_and_ends_them(live):
