@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import orjson
 
+from benchmarks.bare_relay import bare_relay
 from benchmarks.rig import Http, Rig, interleaved, medians, megabytes, open_rig, table
 from benchmarks.synthetic import BUCKETS, synthetic_index, word
 from cbir_plugin.descriptors import Description
@@ -80,8 +81,12 @@ def _measure(rig: Rig, index: str) -> tuple[dict[str, list[float]], float]:
     def filtered(share: float) -> Json:
         return {"range": {"bucket": {"lt": round(share * BUCKETS)}}}
 
-    with rig.proxy() as proxy, rig.proxy("--scan-budget", "1000000000", "--workers", "1") as scanning:
-        direct, through, scan = Http(rig.url), Http(proxy.url), Http(scanning.url)
+    with (
+        rig.proxy() as proxy,
+        rig.proxy("--scan-budget", "1000000000", "--workers", "1") as scanning,
+        bare_relay(rig.url) as relay_url,
+    ):
+        direct, through, scan, relay = map(Http, (rig.url, proxy.url, scanning.url, relay_url))
         sides = {
             "candidates": lambda n: direct.send(f"/{index}/_msearch", candidates[n]),
             "page": lambda n: direct.send(target, pages[n]),
@@ -95,6 +100,8 @@ def _measure(rig: Rig, index: str) -> tuple[dict[str, list[float]], float]:
             ),
             "match": lambda n: through.send(target, {"query": _words(n)}),
             "match direct": lambda n: direct.send(target, {"query": _words(n)}),
+            "match relayed": lambda n: relay.send(target, {"query": _words(n)}),
+            "common relayed": lambda n: relay.send(target, {"query": _common_words(n)}),
             "common": lambda n: through.send(target, {"query": _common_words(n)}),
             "common direct": lambda n: direct.send(target, {"query": _common_words(n)}),
         }
@@ -128,6 +135,8 @@ def _rows(rig: Rig) -> Iterator[tuple[str, ...]]:
         ("`hybrid`, over `visual`", "hybrid", "visual"),
         ("`match` of two rare words through the proxy, over direct", "match", "match direct"),
         ("The same for three of the commonest words", "common", "common direct"),
+        ("Two rare words through a bare Flask relay, over direct", "match relayed", "match direct"),
+        ("Three common words through it", "common relayed", "common direct"),
     ):
         yield title, *(f"{ms[side] / ms[base]:.2f} ({ms[side]:.1f} / {ms[base]:.1f} ms)" for ms in sizes)
     yield "`visual`, over the smaller index", *(f"{ms['visual'] / sizes[0]['visual']:.2f}" for ms in sizes)
