@@ -1,6 +1,5 @@
 """`cbir duplicates`: planted copies found and groups that are pure, beside pHash; then time and memory."""
 
-import io
 import itertools
 import tempfile
 import time
@@ -9,7 +8,6 @@ from pathlib import Path
 
 import imagehash
 import numpy as np
-from PIL import Image
 
 from benchmarks.planting import PLANTED, Planted, plant
 from benchmarks.rig import SETS, Rig, open_rig, table
@@ -20,6 +18,7 @@ from cbir_plugin.admin.importing import import_folder
 from cbir_plugin.descriptors import Description
 from cbir_plugin.engine.documents import Target
 from cbir_plugin.engine.stored import stored_name, unpack_pictures
+from cbir_plugin.images import decode
 from cbir_plugin.ranking import similarity
 
 _PHASH_BITS = (4, 10)
@@ -54,15 +53,16 @@ def _percent(outcomes: Sequence[bool]) -> str:
     return f"{100 * np.mean(outcomes):.1f}"
 
 
-def quality(rig: Rig) -> None:
+def quality(rig: Rig, folders: Sequence[Path]) -> None:
     methods = ["cbir", *(f"pHash, {bits} bits" for bits in _PHASH_BITS)]
     by_edit: dict[str, dict[str, list[bool]]] = {edit: {method: [] for method in methods} for edit in PLANTED}
 
     def rows() -> Iterator[list[object]]:
-        for name in SETS:
-            planted = plant(rig.data / name)
-            images = (Image.open(io.BytesIO(data)) for data in planted.files)
-            hashes = np.array([int(str(imagehash.phash(image)), 16) for image in images], np.uint64)
+        for folder in folders:
+            planted = plant(folder)
+            hashes = np.array(
+                [int(str(imagehash.phash(decode(data))), 16) for data in planted.files], np.uint64
+            )
             results = [our_groups(rig, planted), *(phash_groups(hashes, bits) for bits in _PHASH_BITS)]
             cells = []
             for method, groups in zip(methods, results, strict=True):
@@ -71,7 +71,7 @@ def quality(rig: Rig) -> None:
                     by_edit[edit][method] += outcomes
                 pure = [planted.is_pure(group) for group in groups]
                 cells.append(f"{_percent(list(itertools.chain(*found.values())))} / {_percent(pure)}")
-            yield [name, len(planted.files), len(planted.edits), *cells]
+            yield [folder.name, len(planted.files), len(planted.edits), *cells]
 
     table(["Set", "Pictures", "Copies", *(f"{method}: found / pure, %" for method in methods)], rows())
     table(
@@ -104,7 +104,7 @@ def cost(rig: Rig, count: int) -> list[object]:
 def main() -> None:
     with open_rig(__doc__, quality=1, small=5000, large=50_000) as rig:
         if rig.options.quality:
-            quality(rig)
+            quality(rig, [rig.data / name for name in SETS])
         counts = filter(None, (rig.options.small, rig.options.large))
         table(
             ["Pictures", "Seconds", "Peak MB", "All pairs, seconds", "Ratio"], (cost(rig, n) for n in counts)
