@@ -4,10 +4,11 @@ import functools
 import io
 from collections.abc import Callable
 
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageStat
 
 _PLAIN_MODES = ("RGB", "L", "CMYK", "LAB")
 _SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
+_FAINT = 10
 _LARGEST_CACHED_PROFILE = 4 << 20
 
 
@@ -16,14 +17,19 @@ def is_plain(image: Image.Image) -> bool:
     return image.mode in _PLAIN_MODES and "transparency" not in image.info
 
 
-def flattener(image: Image.Image) -> Callable[[Image.Image], Image.Image]:
-    """A function that makes any part of ``image`` opaque and 8-bit, all parts alike."""
+def flattener(image: Image.Image, page: str) -> Callable[[Image.Image], Image.Image]:
+    """A function that makes any part of ``image`` opaque and 8-bit, all parts alike, on a ``page`` colour."""
     if image.mode.startswith(("I", "F")):
         return functools.partial(_narrow, white=_white_level(image), clear=image.info.get("transparency"))
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if image.has_transparency_data:
-        return functools.partial(_on_white, mode=mode)
+        return functools.partial(_on_page, colour=page, mode=mode)
     return lambda part: part.convert(mode)
+
+
+def is_blank(picture: Image.Image) -> bool:
+    """Whether an opaque picture is one colour, or so nearly that nothing can be seen in it."""
+    return all(most - least <= _FAINT for least, most in ImageStat.Stat(picture).extrema)
 
 
 def to_srgb(image: Image.Image, profile: object) -> Image.Image:
@@ -38,9 +44,9 @@ def to_srgb(image: Image.Image, profile: object) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _on_white(part: Image.Image, mode: str) -> Image.Image:
+def _on_page(part: Image.Image, colour: str, mode: str) -> Image.Image:
     layer = part if part.mode == "RGBA" else part.convert("RGBA")
-    page = Image.new("RGB", part.size, "white")
+    page = Image.new("RGB", part.size, colour)
     page.paste(layer, mask=layer)
     return page if mode == "RGB" else page.convert(mode)
 

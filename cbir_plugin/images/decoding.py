@@ -26,7 +26,7 @@ _SCAN_HEADER = re.compile(rb"\xff\xda\0(?:\x08\x01|\x0a\x02|\x0c\x03|\x0e\x04)")
 def decode(
     data: bytes, *, area: int | None = None, crop: Crop | None = None, settings: Settings = _DEFAULTS
 ) -> Image.Image:
-    """The picture in ``data``: upright, flattened on white, in sRGB, cropped, in mode "RGB".
+    """The picture in ``data``: upright, opaque, in sRGB, cropped, in mode "RGB".
 
     An animation gives its first frame and a document its first page. With ``area``, a large picture
     comes at a reduced scale that keeps at least about that many pixels.
@@ -96,7 +96,11 @@ def _render(image: ImageFile, area: int | None, crop: Crop | None) -> Image.Imag
     # Averaging boxes aliases, so it stops at twice the size wanted and leaves the rest to a better filter.
     factor = shrink_factor((box[2] - box[0]) * (box[3] - box[1]) / 4, area)
     if not colour.is_plain(image):
-        picture = _flatten(image, box, factor)
+        picture = _flatten(image, box, factor, "white")
+        if image.has_transparency_data and colour.is_blank(picture):
+            # On white, every white logo would be a copy of every other.
+            on_black = _flatten(image, box, factor, "black")
+            picture = picture if colour.is_blank(on_black) else on_black
     else:
         picture = image.reduce(factor, box) if factor > 1 or crop else image.copy()
     picture = colour.to_srgb(picture, image.info.get("icc_profile"))
@@ -106,10 +110,10 @@ def _render(image: ImageFile, area: int | None, crop: Crop | None) -> Image.Imag
     return picture
 
 
-def _flatten(image: Image.Image, box: Box, factor: int) -> Image.Image:
+def _flatten(image: Image.Image, box: Box, factor: int, page: str) -> Image.Image:
     """Flatten and reduce band by band, so that no second copy of a large picture is made."""
     left, top, right, bottom = box
-    flatten = colour.flattener(image)
+    flatten = colour.flattener(image, page)
     rows = factor * max(1, _BAND_PIXELS // ((right - left) * factor))
     whole = None
     for y in range(top, bottom, rows):

@@ -100,6 +100,16 @@ def test_a_transparent_colour_becomes_white(mode, clear):
     assert decode(saved(Image.new(mode, (4, 4)), transparency=clear)).getpixel((0, 0)) == (255, 255, 255)
 
 
+@pytest.mark.parametrize(("mode", "kind"), [("RGBA", "PNG"), ("LA", "PNG"), ("RGBA", "GIF")])
+@pytest.mark.parametrize(("ink", "page"), [("white", "black"), ("#fafafa", "black"), ("#ccc", "white")])
+@pytest.mark.parametrize("area", [None, 100])
+def test_a_logo_that_would_vanish_on_white_is_put_on_black(mode, kind, ink, page, area):
+    logo, expected = Image.new(mode, (96, 96)), Image.new("RGB", (96, 96), page)
+    for each in (logo, expected):
+        each.paste(ink, (24, 24, 72, 48))
+    assert decode(saved(logo, kind), area=area) == decode(saved(expected), area=area)
+
+
 @pytest.mark.parametrize(
     ("kind", "mode"),
     [
