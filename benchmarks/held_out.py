@@ -7,17 +7,22 @@ unpacked so that ``--data`` is their usr/share.
 import gzip
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import orjson
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from benchmarks.duplicates import quality as duplicates
-from benchmarks.quality import Collection, copies
+from benchmarks.quality import SCANNED, Collection, copies
 from benchmarks.rig import Rig, open_rig, table
+from cbir_plugin.descriptors import Batch, Description
+from cbir_plugin.ranking.examples import Example
+from cbir_plugin.ranking.query import LIKELY_COPY, Query
 
+_GARMENTS = "datasets/fashion-mnist"
 _DRAWINGS = {"openclipart": "openclipart/png", "tuxpaint": "tuxpaint/stamps"}
 _LEAST, _MOST = 20, 100
 _MOST_PIXELS = 4_000_000
@@ -29,16 +34,18 @@ _METHODS = {
 }
 
 
-def _garments(source: Path, folder: Path) -> None:
-    """The first pictures of each class of the test set."""
-    labels, pixels = (
-        np.frombuffer(gzip.decompress((source / f"t10k-{name}-ubyte.gz").read_bytes()), np.uint8, offset=head)
-        for name, head in (("labels-idx1", 8), ("images-idx3", 16))
-    )
-    for label in np.unique(labels):
-        (folder / str(label)).mkdir(parents=True)
-        for row in np.flatnonzero(labels == label)[:_MOST]:
-            Image.fromarray(pixels.reshape(-1, 28, 28)[row]).save(folder / str(label) / f"{row}.png")
+def _garments(source: Path, folder: Path, parts: Sequence[str], most: int | None = None) -> None:
+    """The first ``most`` pictures of each class in each part."""
+    for part in parts:
+        labels, pixels = (
+            np.frombuffer(gzip.decompress((source / f"{part}-{name}-ubyte.gz").read_bytes()), np.uint8)
+            for name in ("labels-idx1", "images-idx3")
+        )
+        labels, pixels = labels[8:], pixels[16:].reshape(-1, 28, 28)
+        for label in np.unique(labels):
+            (folder / str(label)).mkdir(parents=True, exist_ok=True)
+            for row in np.flatnonzero(labels == label)[:most]:
+                Image.fromarray(pixels[row]).save(folder / str(label) / f"{part}-{row}.png")
 
 
 def _drawings(source: Path, folder: Path) -> None:
@@ -68,13 +75,41 @@ def _precision(rig: Rig, folders: list[Path]) -> Iterator[list[str]]:
         yield [title, *(f"{100 * each['precision']['10']:.1f} / {100 * each['map']:.1f}" for each in found)]
 
 
+def _recall(garments: Collection, queries: int) -> Iterator[list[str]]:
+    """An ordinary search that scans the share of a million documents, beside an exact one."""
+    index = garments.index
+    classes = np.array([Path(name).parent.name for name in garments.labelled.pictures])
+    recalls, ordinary_right, exact_right, missed = [], [], [], []
+    for row in np.random.default_rng(0).choice(index.rows, queries, replace=False):
+        example, others = Description.unpack(index.blobs[row]), np.delete(index.rows, row)
+        query = Query(index.model, [example])
+        ordinary = index.order(query, index.candidates(query, others, budget=round(SCANNED * len(others))))
+        ordinary, exact = ordinary[:10], index.order(query, others)[:10]
+        recalls.append(np.isin(exact, ordinary))
+        ordinary_right.append(classes[ordinary] == classes[row])
+        exact_right.append(classes[exact] == classes[row])
+        lost = Batch.unpack([index.blobs[at] for at in exact])
+        missed += Example(example).compare(lost).copy[~recalls[-1]].tolist()
+    for title, outcomes in {
+        "Recall@10": recalls,
+        "P@10": ordinary_right,
+        "P@10 of `exact`": exact_right,
+        "Missed hits that `exact` raised as likely copies": np.array(missed) > LIKELY_COPY,
+    }.items():
+        yield [title, f"{100 * np.mean(outcomes):.1f}"]
+
+
 if __name__ == "__main__":
     with open_rig(__doc__, queries=1000) as rig, tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch, name) for name in ("fashion-mnist", *_DRAWINGS)]
-        _garments(rig.data / "datasets/fashion-mnist", folders[0])
+        _garments(rig.data / _GARMENTS, folders[0], ["t10k"], _MOST)
         for folder in folders[1:]:
             _drawings(rig.data / _DRAWINGS[folder.name], folder)
         table(["P@10 / MAP, %", *(folder.name for folder in folders)], _precision(rig, folders))
         head, *rows = copies({each.name: Collection.read(each) for each in folders}, rig.options.queries)
         table(head, rows)
         duplicates(rig, folders)
+        _garments(rig.data / _GARMENTS, Path(scratch, "all"), ["train", "t10k"])
+        with threadpool_limits(1):
+            everything = Collection.read(Path(scratch, "all"))
+            table(["All of Fashion-MNIST", "%"], _recall(everything, rig.options.queries // 5))

@@ -26,7 +26,7 @@ from cbir_plugin.ranking import Query, similarity
 from cbir_plugin.search.clauses import DEFAULT_K
 from cbir_plugin.sketch import SketchModel
 
-_SCANNED = 0.03  # The share of a million documents that the default scan budget covers.
+SCANNED = 0.03  # The share of a million documents that the default scan budget covers.
 _LIGHT = ("JPEG quality 30", "A third of the size", "Mirrored", "Turned 90 degrees", "10% cropped")
 _THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _COLORS = (
@@ -148,7 +148,7 @@ def scale(sets: dict[str, Collection], queries: int) -> Iterator[list[str]]:
 def recall(sets: dict[str, Collection], queries: int) -> Iterator[list[str]]:
     """All the sets in one index. A filter keeps a random share of it."""
     blobs = [blob for one in sets.values() for blob in one.index.blobs]
-    budget, random = round(_SCANNED * len(blobs)), np.random.default_rng(0)
+    budget, random = round(SCANNED * len(blobs)), np.random.default_rng(0)
     shares = (1, 0.5, 0.05, 0.001)
     yield [f"Recall@10 in {len(blobs):,} pictures", *(f"Filter keeps {share:.1%}" for share in shares)]
     own = MemoryIndex(blobs)

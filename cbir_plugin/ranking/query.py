@@ -19,7 +19,7 @@ from cbir_plugin.sketch import SketchModel
 
 _SKETCH_SHARE = 0.8  # Of closeness; the rest is the descriptors' own distances, KL and UT among them.
 _COMPARED = 2  # Of many example pictures, a candidate is compared in full with this many of the nearest.
-_LIKELY_COPY = 0.75  # From here, the evidence of a copy can raise a candidate's closeness.
+LIKELY_COPY = 0.75  # From here, the evidence of a copy can raise a candidate's closeness.
 _LEADING_COPY = 0.85  # From here, a copy goes above everything else.
 _SUPPORT_WEIGHT = 2
 _MOST_DIFFUSED = 1000
@@ -150,7 +150,7 @@ class Query:
             found = example.compare(batch if len(rows) == count else batch.take(rows))
             share = self._sketch_share if i in promise else 0
             closeness = share * cosines[i][0, rows] + (1 - share) * found.likeness
-            closeness = np.where(found.copy > _LIKELY_COPY, np.maximum(closeness, found.copy), closeness)
+            closeness = np.where(found.copy > LIKELY_COPY, np.maximum(closeness, found.copy), closeness)
             best.example[rows[closeness > best.closeness[rows]]] = i
             parts = np.stack([found.parts[name] for name in self._weights], axis=1)
             columns: list[NDArray[np.floating]] = [best.closeness, best.copy, best.similarity, best.parts]
