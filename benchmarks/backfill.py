@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from cbir_plugin.engine.connection import ndjson
 _INDEX = "bench-backfill"
 _WAIT = 0.05
 _PASSES = 10
+_BULK = 50_000
 
 
 def _describe(file: Path) -> None:
@@ -72,10 +74,10 @@ def _enable(rig: Rig, base: str, count: int) -> tuple[float, float, float]:
     rig.delete(_INDEX)
     expunging = {"merge.policy.expunge_deletes_allowed": 0, "number_of_replicas": 0}
     rig.engine.call("PUT", f"/{_INDEX}", {"settings": expunging})
-    documents = [
-        ({"index": {"_id": n}}, {"image": f"{n}.jpg", "title": f"picture {n}"}) for n in range(count)
-    ]
-    rig.engine.call("POST", f"/{_INDEX}/_bulk", ndjson(line for pair in documents for line in pair))
+    for start in range(0, count, _BULK):
+        numbers = range(start, min(start + _BULK, count))
+        pairs = [({"index": {"_id": n}}, {"image": f"{n}.jpg", "title": f"picture {n}"}) for n in numbers]
+        rig.engine.call("POST", f"/{_INDEX}/_bulk", ndjson(line for pair in pairs for line in pair))
     before = _disk(rig)
     run = rig.command("enable", _INDEX, "--field", "image", "--base", base)
     assert rig.command("status", _INDEX, "--check")
@@ -86,9 +88,9 @@ def _enable(rig: Rig, base: str, count: int) -> tuple[float, float, float]:
 
 def _rows(rig: Rig, folder: Path) -> Iterator[tuple[str, ...]]:
     files, count = sorted((rig.data / "corel1k").glob("*/*")), rig.options.pictures
-    contents = [file.read_bytes() for file in files]
-    for number in range(count):
-        (folder / f"{number}.jpg").write_bytes(contents[number % len(files)])
+    copies = [shutil.copy(file, folder / f"{number}.jpg") for number, file in enumerate(files)]
+    for number in range(len(copies), count):
+        os.link(copies[number % len(copies)], folder / f"{number}.jpg")
     url, host = _slow_host(files)
     try:
         for title, base in (("Local files", str(folder)), (f"A host that waits {_WAIT * 1e3:.0f} ms", url)):

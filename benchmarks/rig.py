@@ -66,7 +66,7 @@ class Rig:
 
     @property
     def engine(self) -> HttpEngine:
-        return HttpEngine(Settings(url=self.url))
+        return HttpEngine(Settings(url=self.url, engine_timeout=3600))  # A large merge takes minutes.
 
     def proxy(self, *flags: str) -> contextlib.AbstractContextManager[Proxy]:
         return run_proxy("--url", self.url, "--port", "0", "--allow", self.data, *flags)
