@@ -1,6 +1,6 @@
-# Each target makes .venv and installs what it needs. PYTHON names another interpreter, 3.11 or later.
-PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
-	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+# Each target makes .venv with the Python that .python-version names, and installs wheels into it.
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN = .venv/bin
 
 .PHONY: demo test lint
@@ -18,9 +18,13 @@ lint: .venv/with-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/with-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[$*]"
+.venv/with-%: pyproject.toml .venv/python-$(VERSION)
+	$(BIN)/python -m pip install --disable-pip-version-check --only-binary :all: --editable ".[$*]"
 	@touch $@
 
-$(BIN)/pip:
-	$(or $(PYTHON),$(error Python 3.11 or later is needed; name it as in "make demo PYTHON=/path/to/python")) -m venv .venv
+# A .venv that another version of Python made is replaced.
+.venv/python-$(VERSION):
+	@$(PYTHON) -V 2>/dev/null | grep -qF "Python $(VERSION)." || { echo "Python $(VERSION) is needed: run \
+	'uv python install $(VERSION)' or get it from python.org, or name it with PYTHON=/path/to/python" >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+	@touch $@

@@ -31,7 +31,7 @@ def _describe_rate(files: list[Path]) -> float:
     warm_up()
     with (
         threadpool_limits(1),
-        ProcessPoolExecutor(os.cpu_count(), multiprocessing.get_context("fork")) as pool,
+        ProcessPoolExecutor(os.process_cpu_count(), multiprocessing.get_context("fork")) as pool,
     ):
         list(pool.map(_describe, files[:100], chunksize=10))
         started = time.perf_counter()

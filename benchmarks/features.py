@@ -18,7 +18,7 @@ from cbir_plugin.search import VisualSearch
 
 _ROUNDS, _WARM = 20, 5
 _WRITES = "bench-writes"
-Row = tuple[str, ...]
+type Row = tuple[str, ...]
 
 
 def _visual(*ids: int, **options: object) -> Json:

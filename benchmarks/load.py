@@ -37,7 +37,7 @@ def _hold(url: str, index: str, queries: list[Json], clients: int, seconds: floa
             try:
                 http.send(f"/{index}/_search", {"query": chance.choice(queries)})
                 answered += 1
-            except (OSError, RuntimeError):
+            except OSError, RuntimeError:
                 http, errors = Http(url), errors + 1
         return answered, errors
 

@@ -53,7 +53,7 @@ class Collection:
     index: MemoryIndex
 
     @classmethod
-    def read(cls, folder: Path) -> "Collection":
+    def read(cls, folder: Path) -> Collection:
         labelled = read_classes(folder)
         blobs = [describe((folder / name).read_bytes()).pack() for name in labelled.pictures]
         return cls(folder, labelled, MemoryIndex(blobs))

@@ -118,7 +118,7 @@ def open_rig(description: str | None, **numbers: int) -> Iterator[Rig]:
         url = options.url or stack.enter_context(Engine(heap=_HEAP)).url
         rig = Rig(options.data.resolve(), url, options)
         version = rig.engine.call("GET", "/")["version"]["number"]
-        print(f"{os.cpu_count()} cores, Python {platform.python_version()}, OpenSearch {version}")
+        print(f"{os.process_cpu_count()} cores, Python {platform.python_version()}, OpenSearch {version}")
         yield rig
 
 

@@ -77,7 +77,7 @@ class Settings:
     search_timeout: float = field(default=30, metadata=_about("Seconds for one visual search.", gt=0))
 
     @classmethod
-    def load(cls, config: Path | None = None, **given: Any) -> "Settings":
+    def load(cls, config: Path | None = None, **given: Any) -> Settings:
         """Settings from ``given``, then the environment, then the TOML file, then the defaults.
 
         The file is ``config``, or the one that ``CBIR_CONFIG`` names.

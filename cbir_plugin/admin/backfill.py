@@ -82,7 +82,7 @@ class Backfill:
         if key not in self._cursors:
             positions = self.live.checkpoint(job.checkpoint, shards)
             if job.part:
-                positions = list(map(max, positions, self.live.checkpoint(WHOLE, shards)))
+                positions = list(map(max, positions, self.live.checkpoint(WHOLE, shards), strict=True))
             self._cursors = {key: [Cursor(position) for position in positions]}
         return self._cursors[key]
 

@@ -95,7 +95,7 @@ def _tidy_catalogue(engine: PatientEngine, lives: Sequence[LiveField]) -> None:
         ours.discard(f"settings-{settings_id}")
         try:
             ours -= set(catalog.settings(engine, settings_id).documents)
-        except (NotFoundError, CorruptDataError):
+        except NotFoundError, CorruptDataError:
             continue
     deletions = [ndjson([{"delete": {"_index": CATALOG_INDEX, "_id": name}}]) for name in ours]
     engine.bulk(deletions, {"refresh": "true"})

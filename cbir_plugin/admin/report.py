@@ -20,7 +20,7 @@ class Progress(NamedTuple):
     total: int
 
 
-OnProgress = Callable[[Progress], None]
+type OnProgress = Callable[[Progress], None]
 
 
 @dataclass

@@ -42,7 +42,7 @@ class Counts:
     def documents(self) -> int:
         return sum(getattr(self, state) for state in State)
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         return Counts(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
 
     def to_json(self) -> Json:

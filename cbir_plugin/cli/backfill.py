@@ -154,7 +154,7 @@ def disable(**arguments: Any) -> None:
     _run(disable, **arguments)
 
 
-def _run(command: Callable[..., "Report"], *, as_json: bool, settings: Settings, **arguments: Any) -> None:
+def _run(command: Callable[..., Report], *, as_json: bool, settings: Settings, **arguments: Any) -> None:
     from cbir_plugin.engine.connection import HttpEngine
 
     with progress_display() as show:
@@ -168,7 +168,7 @@ def _watch(*, as_json: bool, settings: Settings, **arguments: Any) -> None:
     from cbir_plugin.admin.sync import watch
     from cbir_plugin.engine.connection import HttpEngine
 
-    def show(result: "Report | CbirError") -> None:
+    def show(result: Report | CbirError) -> None:
         if isinstance(result, CbirError):
             click.echo(f"cbir: {result}; trying again", err=True)
         else:
@@ -179,7 +179,7 @@ def _watch(*, as_json: bool, settings: Settings, **arguments: Any) -> None:
         watch(HttpEngine(settings), on_round=show, settings=settings, **arguments)
 
 
-def _text(result: "Report") -> str:
+def _text(result: Report) -> str:
     lines = [f"would do: {change}" if result.dry_run else change for change in result.changes]
     lines.append(
         f"{'would read' if result.dry_run else 'read'} {result.pictures_read:,} pictures"

@@ -79,11 +79,11 @@ def duplicates(
 
 
 def write_sheet(
-    engine: "Engine",
+    engine: Engine,
     index: str,
     file: Path,
     title: str,
-    sections: Mapping[str, Sequence["Member"]],
+    sections: Mapping[str, Sequence[Member]],
     settings: Settings,
 ) -> None:
     """Write a contact sheet, and say on stderr which pictures it lacks."""
@@ -96,7 +96,7 @@ def write_sheet(
         click.echo(f"Pictures not shown: {count:,} {cause}{advice}", err=True)
 
 
-def _row(member: "Member", index: str) -> str:
+def _row(member: Member, index: str) -> str:
     key = member.key
     place = "" if key.index_name == index else f"  in {key.index_name}"
     picture = f"  picture {member.position}" if member.position else ""

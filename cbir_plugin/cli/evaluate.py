@@ -81,7 +81,7 @@ def evaluate(
         evaluation.plot_precision_recall({result.method: result.measures}, plot)
 
 
-def _lines(result: "Evaluation") -> Iterable[str]:
+def _lines(result: Evaluation) -> Iterable[str]:
     measures, service = result.measures, result.service
     query = "counted among its results" if measures.query_counted else "left out"
     sizes = f"{result.pictures} pictures, {measures.topics} topics, k = {result.k}"

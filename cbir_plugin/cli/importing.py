@@ -59,7 +59,7 @@ def import_folder(
         raise CbirError(f"{index} refused every picture")
 
 
-def _summary(outcome: "ImportReport") -> str:
+def _summary(outcome: ImportReport) -> str:
     lines = [
         f"{'Dry run: ' * outcome.dry_run}{outcome.pictures:,} pictures for {outcome.index}: "
         f"{outcome.created:,} new, {outcome.updated:,} updated, {outcome.unchanged:,} unchanged "

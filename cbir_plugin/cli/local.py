@@ -77,7 +77,7 @@ def demo(folder: Path | None, metadata: Path | None, port: int, version: str, as
     if metadata and not folder:
         raise click.UsageError("--metadata describes the pictures of a FOLDER; name that too")
 
-    def announce(ready: "Ready") -> None:
+    def announce(ready: Ready) -> None:
         text = f"\nOpen the page:\n  {ready.page}\nor search from a shell:\n  {ready.curl}\n"
         report(asdict(ready), f"{text}Ctrl-C stops the demo.\n", as_json=as_json)
 

@@ -11,7 +11,7 @@ import click
 
 from cbir_plugin.settings import Settings
 
-Command = Callable[..., None]
+type Command = Callable[..., None]
 
 ENGINE = ("url", "ca_cert", "client_cert", "client_key", "engine_timeout")
 PICTURES = (

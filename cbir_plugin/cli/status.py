@@ -36,7 +36,7 @@ def status(index: str, field: str | None, check: bool, as_json: bool, settings: 
         raise IndexStateError(f"{index} is not ready: {found.obstacles[0]}")
 
 
-def status_lines(found: "Status") -> list[str]:
+def status_lines(found: Status) -> list[str]:
     """A status as people read it."""
     lines = []
     for each in found.fields:

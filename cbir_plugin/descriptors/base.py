@@ -10,8 +10,8 @@ from cbir_plugin.descriptors.frame import Frame
 
 __all__ = ["Bytes", "Descriptor", "Floats", "Frame", "SketchedDescriptor"]
 
-Bytes = NDArray[np.uint8]
-Floats = NDArray[np.float32]
+type Bytes = NDArray[np.uint8]
+type Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True, kw_only=True)

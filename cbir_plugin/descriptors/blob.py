@@ -52,7 +52,7 @@ class Description:
         return body + zlib.crc32(body).to_bytes(_CHECK_BYTES, "little")
 
     @classmethod
-    def unpack(cls, blob: bytes) -> "Description":
+    def unpack(cls, blob: bytes) -> Description:
         """Read a stored blob, or raise ``CorruptDataError``."""
         return cls({name: bytes(blob[span]) for name, span in _spans(blob).items()})
 
@@ -65,7 +65,7 @@ class Batch:
     present: dict[str, NDArray[np.bool_]]
 
     @classmethod
-    def unpack(cls, blobs: Sequence[bytes], names: Sequence[str] = DEFAULT_DESCRIPTORS) -> "Batch":
+    def unpack(cls, blobs: Sequence[bytes], names: Sequence[str] = DEFAULT_DESCRIPTORS) -> Batch:
         """Read the named sections. A corrupt blob holds none, and its rows are zeros."""
         groups: dict[tuple[bytes, int], list[int]] = {}
         for row, blob in enumerate(blobs):
@@ -83,7 +83,7 @@ class Batch:
                     sections[name][at], present[name][at] = table[:, span], True
         return cls(sections, present)
 
-    def take(self, rows: NDArray[np.intp]) -> "Batch":
+    def take(self, rows: NDArray[np.intp]) -> Batch:
         """The batch of only these blobs."""
         return Batch(
             {name: table[rows] for name, table in self.sections.items()},

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from cbir_plugin.mixtures.jit import kernel
 
-Pixels = NDArray[np.uint8]
+type Pixels = NDArray[np.uint8]
 RESPONSES = 5
 
 

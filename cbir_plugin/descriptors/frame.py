@@ -22,7 +22,7 @@ class Frame:
     rgb: Pixels
 
     @classmethod
-    def of(cls, image: Image.Image) -> "Frame":
+    def of(cls, image: Image.Image) -> Frame:
         """Resize an RGB image to about ``WORKING_AREA`` pixels, with a triangle filter."""
         stretch = min(max(image.width / image.height, 1 / _MOST_ASPECT), _MOST_ASPECT) ** 0.5
         width, height = (

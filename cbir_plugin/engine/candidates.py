@@ -49,7 +49,7 @@ class Candidate(NamedTuple):
     group: Any
 
     @classmethod
-    def of(cls, hit: Json, field: str, collapse: str | None) -> "Candidate":
+    def of(cls, hit: Json, field: str, collapse: str | None) -> Candidate:
         values = hit.get("fields", {})
         stored = values.get(stored_name(field, "blob"), [None])[0]
         return cls(DocKey.of(hit), stored, values.get(collapse, [None])[0])

@@ -11,7 +11,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -29,7 +29,6 @@ _CATALOG_DEFINITION = {
     "settings": {"hidden": True, "number_of_shards": 1, "auto_expand_replicas": "0-2"},
     "mappings": {"enabled": False},
 }
-_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class _Recent:
         self._values: OrderedDict[Hashable, Any] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
+    def get[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
             if key in self._values:
                 self._values.move_to_end(key)
@@ -150,7 +149,7 @@ def _read_settings(engine: Engine, settings_id: str) -> FieldSettings:
     try:
         descriptors, models, upcoming = (tuple(stored[key]) for key in ("descriptors", "models", "upcoming"))
         settings = FieldSettings(stored["base"], descriptors, models, upcoming, stored["donor"])
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         settings = None
     if settings is None or settings.id != settings_id:
         raise CorruptDataError(f"the settings {settings_id} are damaged, or were written by a later release")

@@ -9,7 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
-from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, Self
 from urllib.parse import quote, unquote, urlencode
 
 import orjson
@@ -21,9 +21,9 @@ from cbir_plugin.settings import Settings
 if TYPE_CHECKING:
     from opensearchpy import OpenSearch
 
-Json: TypeAlias = dict[str, Any]
-Params: TypeAlias = Mapping[str, str]
-Client: TypeAlias = "Engine | OpenSearch"
+type Json = dict[str, Any]
+type Params = Mapping[str, str]
+type Client = Engine | OpenSearch
 
 OWN_CALL_HEADER = "x-cbir-call"
 """Marks our own calls. The proxy refuses them: it hides the stored values that they need."""
@@ -154,7 +154,7 @@ class HttpEngine(Engine):
         self._pool = urllib3.connection_from_url(self.address, maxsize=_KEPT_CONNECTIONS, **files)
         self._present({} if anonymous else _credentials(settings, url.auth))
 
-    def on_behalf(self, headers: Mapping[str, str]) -> "HttpEngine":
+    def on_behalf(self, headers: Mapping[str, str]) -> HttpEngine:
         """The same connections, with a caller's headers (named in lower case) in place of ours."""
         engine = copy.copy(self)
         engine._present(headers)
@@ -223,7 +223,7 @@ class HttpEngine(Engine):
 class _ClientEngine(Engine):
     """An application's own client, with its hosts, credentials, signer and retries."""
 
-    def __init__(self, client: "OpenSearch") -> None:
+    def __init__(self, client: OpenSearch) -> None:
         self._transport = copy.copy(client.transport)
         self._transport.deserializer = SimpleNamespace(loads=lambda text, _: text)  # type: ignore[assignment]
         self.caller = secrets.token_bytes(16)

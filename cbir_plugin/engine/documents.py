@@ -26,7 +26,7 @@ class DocKey(NamedTuple):
     routing: str = ""
 
     @classmethod
-    def of(cls, hit: Json) -> "DocKey":
+    def of(cls, hit: Json) -> DocKey:
         return cls(hit["_index"], hit["_id"], hit.get("_routing", ""))
 
 

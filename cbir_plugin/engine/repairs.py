@@ -12,7 +12,7 @@ from cbir_plugin.engine.stored import is_stored_key
 from cbir_plugin.errors import IndexStateError
 
 _JAVA_SCIENTIFIC = re.compile(r"-?[1-9]\.(?:0|\d*[1-9])E-?[1-9]\d*")
-_Path = list[str | int]
+type _Path = list[str | int]
 
 
 class _Spelled(str):
@@ -71,5 +71,5 @@ def with_repairs(text: str, index: Index) -> tuple[Json, list[list[Any]]]:
         except ValueError:
             source = _DECODER.decode(blank_comments(text))
         return {key: visit(item, [key]) for key, item in source.items() if not is_stored_key(key)}, repairs
-    except (RecursionError, ArithmeticError):
+    except RecursionError, ArithmeticError:
         raise IndexStateError("it is nested too deeply, or holds a number that is out of range") from None

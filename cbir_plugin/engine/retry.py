@@ -3,7 +3,6 @@
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from cbir_plugin.engine.connection import Engine, Json, Params, engine_error
 from cbir_plugin.engine.shards import LOST_COPY
@@ -15,8 +14,6 @@ _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 5.0
 _PATIENCE_WITH_A_STRANGER = 1.0
 _BULK_BYTES = 5 << 20
-
-_Result = TypeVar("_Result")
 
 
 def is_passing(error: Exception) -> bool:
@@ -44,7 +41,7 @@ class PatientEngine(Engine):
     ) -> bytes:
         return self.insist(lambda: self.once.call_raw(method, url_path, body, params))
 
-    def insist(self, attempt: Callable[[], _Result]) -> _Result:
+    def insist[Result](self, attempt: Callable[[], Result]) -> Result:
         """The result of the first attempt that meets no passing fault."""
         start, pause = time.monotonic(), _FIRST_PAUSE
         while True:

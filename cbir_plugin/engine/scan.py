@@ -32,7 +32,7 @@ class Document(NamedTuple):
     text: str
 
     @classmethod
-    def of(cls, hit: Json, sources: Sequence[Source]) -> "Document":
+    def of(cls, hit: Json, sources: Sequence[Source]) -> Document:
         source, text = sources[hit["_source"]] if "_source" in hit else ({}, "{}")
         position = hit["_seq_no"], hit["_primary_term"], hit["_version"]
         return cls(hit["_id"], hit.get("_routing"), *position, source, text)

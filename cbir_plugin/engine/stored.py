@@ -150,5 +150,5 @@ def from_base64(value: Any) -> bytes:
     """The bytes of a binary field. Doc values come without padding. Raises CorruptDataError."""
     try:
         return pybase64.b64decode(value + "=" * (-len(value) % 4), validate=True)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise CorruptDataError("a stored value is not base64") from None

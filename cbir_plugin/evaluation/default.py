@@ -23,7 +23,7 @@ class DefaultRanking:
     weights: dict[str, float] | None = None
 
     @classmethod
-    def parse(cls, method: str) -> "DefaultRanking | None":
+    def parse(cls, method: str) -> DefaultRanking | None:
         """From text such as ``default:diffuse=no,edge_histogram=2``. None if it names another method."""
 
         def make(

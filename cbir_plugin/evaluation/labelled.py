@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Positions = NDArray[np.intp]
+type Positions = NDArray[np.intp]
 OUTSIDE = -1
 """In a ranking, a picture that is not in the set."""
 
@@ -34,14 +34,14 @@ class LabelledSet:
     classes: tuple[str, ...] | None = None
 
     @classmethod
-    def from_classes(cls, pictures: Sequence[str], classes: Sequence[str]) -> "LabelledSet":
+    def from_classes(cls, pictures: Sequence[str], classes: Sequence[str]) -> LabelledSet:
         """One topic a picture, in the same order, to which the pictures of its class are relevant."""
         _, labels, sizes = np.unique(classes, return_inverse=True, return_counts=True)
         members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes))
         topics = (Topic(name, np.array([at]), members[labels[at]]) for at, name in enumerate(pictures))
         return cls(tuple(pictures), tuple(topics), tuple(classes))
 
-    def without(self, names: Collection[str]) -> "LabelledSet":
+    def without(self, names: Collection[str]) -> LabelledSet:
         """The set as if these pictures had never been in it. A topic that loses every example goes too."""
         kept = np.array([name not in names for name in self.pictures], dtype=bool)
         if kept.all():
@@ -66,7 +66,7 @@ class LabelledSet:
         )
         return LabelledSet(pictures, tuple(topics))
 
-    def sample(self, count: int | None) -> "LabelledSet":
+    def sample(self, count: int | None) -> LabelledSet:
         """The same pictures with at most ``count`` topics, evenly spaced. None keeps every topic."""
         if count is None or count >= len(self.topics):
             return self

@@ -16,7 +16,7 @@ CUTOFFS = (1, 10, 20, 100)
 RECALL_LEVELS = tuple(step / 10 for step in range(11))
 
 _RELEVANT, _IRRELEVANT, _UNJUDGED, _LEFT_OUT = 1, 0, -1, -2
-_Grades = NDArray[np.int8]
+type _Grades = NDArray[np.int8]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +19,12 @@ from cbir_plugin.evaluation.methods.base import Distances
 from cbir_plugin.images.limits import check_bytes
 from cbir_plugin.settings import Settings
 
-_Item = TypeVar("_Item")
 _TOPICS_AT_ONCE = 64
 
 
-def tracked(items: Iterable[_Item], step: str, total: int, progress: OnProgress | None) -> Iterator[_Item]:
+def tracked[Item](
+    items: Iterable[Item], step: str, total: int, progress: OnProgress | None
+) -> Iterator[Item]:
     """The items, each reported to ``progress`` as it arrives."""
     for done, item in enumerate(items, start=1):
         if progress:
@@ -64,7 +65,7 @@ class Folder:
     def load(self, names: Sequence[str]) -> dict[str, str]:
         """Describe these files, and give the reason for each that cannot be used."""
         failed = {}
-        pool = ThreadPoolExecutor(self._settings.jobs or os.cpu_count())
+        pool = ThreadPoolExecutor(self._settings.jobs or os.process_cpu_count())
         try:
             results = tracked(pool.map(self._attempt, names), "describing", len(names), self._progress)
             for (features, reason), name in zip(results, names, strict=True):

@@ -45,7 +45,7 @@ def evaluate(
     method: str = "default",
     qrels: Path | str | None = None,
     topics: Path | str | None = None,
-    client: "Client | None" = None,
+    client: Client | None = None,
     index: str | None = None,
     field: str | None = None,
     k: int = 1000,

@@ -87,7 +87,7 @@ def _from_profile(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | Non
     """The transform to sRGB, or None when the profile is unusable or is sRGB under another name."""
     try:
         transform = _transform(ImageCms.ImageCmsProfile(io.BytesIO(profile)), mode)
-    except (OSError, ValueError, ImageCms.PyCMSError):
+    except OSError, ValueError, ImageCms.PyCMSError:
         return None
     if mode == "RGB":
         levels = range(0, 256, 51)

@@ -19,7 +19,7 @@ from cbir_plugin.images.limits import Deadline
 from cbir_plugin.images.policy import is_public, refusal
 from cbir_plugin.images.urls import Url
 
-Resolver = Callable[[str], Sequence[str]]
+type Resolver = Callable[[str], Sequence[str]]
 """From a host's name to its IP addresses. It raises ``OSError`` when there are none."""
 
 _MOST_IDLE = 256

@@ -124,7 +124,7 @@ def _naming_faults(url: Url) -> Iterator[None]:
         raise PictureError(
             Cause.UNREACHABLE, f"{url} has an untrusted certificate: {error.verify_message}"
         ) from None
-    except (HTTPException, EOFError, ValueError, zlib.error, gzip.BadGzipFile):
+    except HTTPException, EOFError, ValueError, zlib.error, gzip.BadGzipFile:
         raise TransientPictureError(Cause.HOST_ERROR, f"{url} sent a broken or unfinished reply") from None
     except OSError as error:
         raise TransientPictureError(
@@ -148,5 +148,5 @@ def _seconds_until(retry_after: str) -> float:
             if retry_after.isdigit()
             else parsedate_to_datetime(retry_after).timestamp() - time.time()
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return 0

@@ -22,7 +22,11 @@ class Format:
 
     def open(self, data: bytes) -> ImageFile:
         """Parse the header. ``Image.open`` is avoided: it would try formats that run external programs."""
-        return _opener(self.opener)(io.BytesIO(data))
+        try:
+            opener = _opener(self.opener)
+        except ModuleNotFoundError as error:  # Someone who redistributes may remove pillow-heif.
+            raise PictureError(Cause.UNSUPPORTED, f"reading {self.name} needs {error.name}") from None
+        return opener(io.BytesIO(data))
 
 
 FORMATS = (

@@ -7,10 +7,10 @@ from PIL.Image import Transpose
 
 from cbir_plugin.errors import UsageError
 
-Crop = tuple[float, float, float, float]
+type Crop = tuple[float, float, float, float]
 """Left, top, width and height, as fractions of the upright picture."""
 
-Box = tuple[int, int, int, int]
+type Box = tuple[int, int, int, int]
 
 _ORIENTATION_TAG = 0x0112
 _UPRIGHT = {

@@ -13,7 +13,7 @@ PUBLIC = "public"
 
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
-# Tunnels, protocol assignments and Azure's host agent, which some Python versions count as global.
+# Tunnels, protocol assignments and Azure's host agent, parts of which Python counts as global.
 _NOT_PUBLIC = tuple(
     map(
         ipaddress.ip_network, ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16/32", "2001::/23", "2002::/16")
@@ -64,7 +64,7 @@ class Policy:
             return None
         try:
             real = os.path.realpath(os.path.normpath(path))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         # Folders are resolved each time, because a deployment may point a link at a new release.
         roots = (os.path.realpath(folder).rstrip("/") for folder in self._folders)

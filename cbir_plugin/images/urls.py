@@ -30,13 +30,13 @@ class Url:
     login: str | None = field(repr=False)
 
     @classmethod
-    def parse(cls, text: str) -> "Url":
+    def parse(cls, text: str) -> Url:
         """Read an address. The error never repeats it, because it may hold a secret."""
         before, mark, query = text.partition("?")
         parts = _PARTS.match(before.replace("\\", "/") + mark + query) if len(text) <= _LONGEST else None
         try:
             url = parse_url(parts[1] + _escape(parts[2])) if parts else None
-        except (LocationParseError, UnicodeError):
+        except LocationParseError, UnicodeError:
             url = None
         if url is None or url.scheme not in _PORTS or not url.host or not _HOST.fullmatch(url.host):
             raise PictureError(
@@ -67,16 +67,16 @@ class Url:
             return self.origin
         return f"{self.origin}/{'.../' if name.start() else ''}{name[1]}"
 
-    def follow(self, location: str) -> "Url":
+    def follow(self, location: str) -> Url:
         """Where a redirect from here leads."""
         try:
             return Url.parse(urljoin(self.origin + self.target, location))
-        except (ValueError, PictureError):
+        except ValueError, PictureError:
             raise PictureError(
                 Cause.NOT_ALLOWED, f"{self} redirects to what is no http or https URL"
             ) from None
 
-    def is_under(self, prefix: "Url") -> bool:
+    def is_under(self, prefix: Url) -> bool:
         """Whether this address is ``prefix`` or below it, by whole path segments."""
         if self.origin != prefix.origin:
             return False

@@ -13,7 +13,7 @@ from cbir_plugin.ingest.processor import Processor
 from cbir_plugin.ingest.rewriting import Rewriter, Tally
 from cbir_plugin.settings import Settings
 
-Body = Json | str | bytes
+type Body = Json | str | bytes
 
 _DEFAULTS = Settings()
 

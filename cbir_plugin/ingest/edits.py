@@ -39,7 +39,7 @@ class Edit:
     _part: str | None = None
 
     @classmethod
-    def of(cls, operation: Operation, fields: int) -> "Edit":
+    def of(cls, operation: Operation, fields: int) -> Edit:
         """All the fields are unseen until it is planned. Raises ValueError unless the body is an object."""
         return cls(operation, ObjectText(to_text(operation.body)), unseen=fields)
 

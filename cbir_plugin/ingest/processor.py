@@ -31,7 +31,7 @@ class Processor:
     def __init__(self, reader: Reader, settings: Settings, *, processes: bool = False) -> None:
         self.reader = reader
         self.settings = settings
-        self.jobs = settings.jobs or _usable_cores()
+        self.jobs = settings.jobs or os.process_cpu_count() or 1
         self._cores = threading.Semaphore(self.jobs)
         self._workers = Workers(self.jobs if processes else 0, self._cores, settings)
         self.local_threads = max(self.jobs + _SPARE_LOCAL_THREADS, self._workers.appetite)
@@ -120,7 +120,3 @@ class Session:
 
 def _is_past(deadline: float | None) -> bool:
     return deadline is not None and time.monotonic() >= deadline
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

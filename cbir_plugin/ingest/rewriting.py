@@ -173,7 +173,7 @@ def _apply(edits: Sequence[Edit], room: int) -> Tally:
             if len(body) - len(operation.body) > room:
                 edit.values = {}
                 body = edit.body()
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             edit.values, body = {}, disarmed(operation.body)
         room -= len(body) - len(operation.body)
         operation.body = body

@@ -42,7 +42,7 @@ class Stored:
     corrupt: bool
 
     @classmethod
-    def of(cls, value: Json) -> "Stored":
+    def of(cls, value: Json) -> Stored:
         """Never raises, whatever the value holds."""
         failures = _listed(value.get("failure"))
         causes = {_CAUSES[key] for key in failures if isinstance(key, int) and key in _CAUSES}
@@ -68,7 +68,7 @@ class Stored:
                 and len(cells) == len(self.pictures)
                 and all(cell >> CELL_BITS == model_key(model_id) for cell in cells)
             )
-        except (CorruptDataError, TypeError):
+        except CorruptDataError, TypeError:
             return False
 
     def state(self, references: dict[int, str], settings: FieldSettings) -> State:

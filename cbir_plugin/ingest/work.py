@@ -97,7 +97,7 @@ class Work:
         if self._refetch and outcome.cause not in PASSING_CAUSES:
             self.blobs.pop(at, None)
 
-    def follow(self, earlier: "Work") -> None:
+    def follow(self, earlier: Work) -> None:
         """Take over what was read for an earlier version of the same document."""
         for at, reference in earlier.references.items():
             if self.missing.get(at) == reference and (

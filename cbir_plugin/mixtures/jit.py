@@ -1,17 +1,15 @@
 """The one way in which the package compiles a hot loop."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they use vector instructions. Infinities and NaN keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile ``function`` on its first call: serial, free of the GIL, and cached where that is possible."""
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cbir_plugin.mixtures.jit import kernel
 
-Reals = NDArray[np.floating]
+type Reals = NDArray[np.floating]
 
 
 def monomials_of(points: Reals) -> tuple[Reals, Reals]:

@@ -32,9 +32,7 @@ class _Server(BaseApplication):  # type: ignore[misc]
 
     def load_config(self) -> None:
         for name, value in self._options.items():
-            # A control socket would need a writable home; older releases of gunicorn have none.
-            if name != "control_socket_disable" or name in self.cfg.settings:
-                self.cfg.set(name, value)
+            self.cfg.set(name, value)
 
     def load(self) -> object:
         return self._application
@@ -71,7 +69,7 @@ def serve(settings: Settings, on_ready: Callable[[str], object] = print) -> None
     gc.freeze()  # Collections skip what is loaded by now, and workers go on sharing its pages.
     options = {
         "bind": f"fd://{listener.detach()}",
-        "workers": settings.workers or min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS),
+        "workers": settings.workers or min(os.process_cpu_count() or 1, _MOST_DEFAULT_WORKERS),
         "worker_class": "gthread",
         "threads": settings.threads,
         "keepalive": 75,
@@ -81,7 +79,7 @@ def serve(settings: Settings, on_ready: Callable[[str], object] = print) -> None
         "header_map": "dangerous",
         "pre_request": drop_ambiguous_headers,
         "loglevel": "warning",
-        "control_socket_disable": True,
+        "control_socket_disable": True,  # It would need a writable home.
         "when_ready": lambda _: on_ready(address),
     }
     _Server(app, options | tls).run()

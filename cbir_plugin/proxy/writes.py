@@ -12,7 +12,7 @@ from cbir_plugin.proxy.forward import forward
 
 blueprint = Blueprint("writes", __name__)
 
-_Rewrite = Callable[[Rewriter, bytes], tuple[bytes, Tally | None]]
+type _Rewrite = Callable[[Rewriter, bytes], tuple[bytes, Tally | None]]
 
 
 @blueprint.post("/<target>/_doc", defaults={"action": "index", "doc_id": None})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Scores = NDArray[np.float64]
+type Scores = NDArray[np.float64]
 
 _FLOOR = 1e-3
 """The least normalised score of a match, which keeps it above a document that does not match."""

@@ -25,7 +25,7 @@ class Probe:
     cells: NDArray[np.intp]
 
     @classmethod
-    def of(cls, model: SketchModel, sketches: Floats) -> "Probe":
+    def of(cls, model: SketchModel, sketches: Floats) -> Probe:
         """The cells near the first sketch lead. The nearest cell of each other sketch comes early too."""
         cosines = model.cell_cosines(sketches)
         order = np.argsort(-cosines[0])

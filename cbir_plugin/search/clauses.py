@@ -1,6 +1,6 @@
 """The options of the ``visual`` and ``hybrid`` clauses, checked."""
 
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AliasChoices,
@@ -177,10 +177,7 @@ class Hybrid(Clause):
         return self.fusion.window_size or self.pagination_depth or DEFAULT_K
 
 
-_Parsed = TypeVar("_Parsed", bound=Clause)
-
-
-def parse(kind: type[_Parsed], given: Any) -> _Parsed:
+def parse[Parsed: Clause](kind: type[Parsed], given: Any) -> Parsed:
     """A clause's options, or a UsageError that names the first mistake and where it is."""
     try:
         return kind.model_validate(given)

@@ -5,7 +5,7 @@ from typing import Any
 
 from cbir_plugin.engine.connection import Json
 
-_Patterns = frozenset[tuple[str, ...]]
+type _Patterns = frozenset[tuple[str, ...]]
 _NOTHING = object()
 
 

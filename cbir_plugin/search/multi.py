@@ -76,7 +76,7 @@ class RewrittenMany:
 def _header(line: bytes) -> Json:
     try:
         header = load(line.strip() or b"{}")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         header = None
     if not isinstance(header, dict):
         raise UsageError("the line before each search of an _msearch must be a JSON object")

@@ -62,7 +62,7 @@ def _wrapped(key: str, value: Any) -> Any:
         return None
     try:
         return load(base64.b64decode(value["query"] + "=="))
-    except (TypeError, KeyError, ValueError, RecursionError):
+    except TypeError, KeyError, ValueError, RecursionError:
         return None
 
 
@@ -131,18 +131,18 @@ class Place:
     """In a rescore: how many documents ``required`` leaves, which are all candidates."""
     negated: bool = False
 
-    def requiring(self, *queries: Json) -> "Place":
+    def requiring(self, *queries: Json) -> Place:
         return (
             self if self.negated else replace(self, required=(*self.required, *only_matching(list(queries))))
         )
 
     @property
-    def shared(self) -> "Place":
+    def shared(self) -> Place:
         """The same place, where other scores count too."""
         return replace(self, shown=None)
 
 
-Resolver = Callable[[str, Any, Place], Json]
+type Resolver = Callable[[str, Any, Place], Json]
 """Gives the plain query that stands for a ``visual`` or ``hybrid`` clause."""
 
 

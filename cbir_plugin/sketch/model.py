@@ -56,13 +56,13 @@ class SketchModel:
 
     @staticmethod
     @cache
-    def builtin() -> "SketchModel":
+    def builtin() -> SketchModel:
         """The model that serves an index until one is fitted to it."""
         stored = resources.files("cbir_plugin.sketch").joinpath("builtin.json").read_bytes()
         return SketchModel.from_json(json.loads(stored))
 
     @classmethod
-    def fit(cls, blobs: Sequence[bytes], population: int, *, joint: bool = True) -> "SketchModel":
+    def fit(cls, blobs: Sequence[bytes], population: int, *, joint: bool = True) -> SketchModel:
         """Fit a model to a sample of an index of ``population`` pictures. The blobs' order does not matter.
 
         ``joint=False`` learns nothing from neighbours, for a sample that is unlike the pictures to come.
@@ -98,7 +98,7 @@ class SketchModel:
         return {"format": FORMAT, "id": self.id, "population": self.population, "arrays": arrays}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "SketchModel":
+    def from_json(cls, stored: Mapping[str, Any]) -> SketchModel:
         """Read the stored form, or raise ``CorruptDataError``."""
         try:
             if stored["format"] != FORMAT:

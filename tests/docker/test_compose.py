@@ -1,6 +1,7 @@
 """What can be checked of docker/ without a Docker engine."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import click
@@ -49,3 +50,12 @@ def test_the_image_is_not_root_and_copies_only_files_that_it_is_sent():
     sent = re.findall(r"^!(.*)", (ROOT / "docker" / "Dockerfile.dockerignore").read_text(), re.M)
     assert copied == set(sent)
     assert all((ROOT / name).exists() for name in copied)
+
+
+def test_the_image_and_the_package_follow_the_python_version_file():
+    version = (ROOT / ".python-version").read_text().strip()
+    assert re.findall(r"^ARG PYTHON_VERSION=(.*)", DOCKERFILE, re.M) == [version]
+    assert set(re.findall(r"^FROM (\S+)", DOCKERFILE, re.M)) == {"python:${PYTHON_VERSION}-slim"}
+    assert (
+        tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"] == f">={version}"
+    )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,7 @@ LARGEST_AREA = 1_000_000
 SMALLEST_SIDE = 32
 
 Levels = Annotated[int, Field(ge=2, le=256)]
-Features = TypeVar("Features")
-Distances = Callable[[Positions], NDArray[np.floating[Any]]]
+type Distances = Callable[[Positions], NDArray[np.floating[Any]]]
 """From q pictures of a collection to all n of them, shaped (q, n)."""
 
 
@@ -52,7 +51,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Method(Generic[Features]):
+class Method[Features]:
     """``compare`` takes a whole collection's features, so that it can prepare them once."""
 
     extract: Callable[[Picture], Features]

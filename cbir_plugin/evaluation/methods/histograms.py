@@ -26,7 +26,7 @@ class Histograms(NamedTuple):
     shares: NDArray[np.float32]
 
     @classmethod
-    def of(cls, counts: Iterable[NDArray[Any]]) -> "Histograms":
+    def of(cls, counts: Iterable[NDArray[Any]]) -> Histograms:
         """From counts, whose lengths must be the same for every picture."""
         shares = np.concatenate([part.ravel() / part.sum() for part in counts])
         bins = np.flatnonzero(shares)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError, validate_call
 
@@ -12,8 +12,6 @@ from cbir_plugin.evaluation.methods import coefficients, colors, mixtures, textu
 from cbir_plugin.evaluation.methods.base import Method
 from cbir_plugin.evaluation.methods.combined import combined
 from cbir_plugin.evaluation.methods.stored import stored
-
-_Result = TypeVar("_Result")
 
 
 def thesis() -> Method[Any]:
@@ -74,9 +72,9 @@ def split_parameters(text: str) -> tuple[str, dict[str, str]]:
     return name, parameters
 
 
-def call_checked(
-    name: str, function: Callable[..., _Result], parameters: dict[str, str], known: list[str]
-) -> _Result:
+def call_checked[Result](
+    name: str, function: Callable[..., Result], parameters: dict[str, str], known: list[str]
+) -> Result:
     """Call ``function`` with parameters given as text, checked against its annotations."""
     if unknown := [key for key in parameters if key not in known]:
         raise UsageError(f"{name} has no parameter {unknown[0]!r}; it takes {', '.join(known) or 'none'}")
