@@ -36,6 +36,18 @@ class TimeLimitError(CbirError):
     """The time allowed for a job ran out."""
 
 
+class ChangedError(CbirError):
+    """Something that a search depends on changed between two of its requests."""
+
+
+class BusyError(CbirError):
+    """The process holds as much as it may, so the caller should try again later."""
+
+
+class CallerGoneError(CbirError):
+    """The caller closed its connection, or stopped sending, before its request was passed on."""
+
+
 class EngineUnavailableError(CbirError):
     """The engine gave no reply."""
 

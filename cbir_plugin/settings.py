@@ -62,11 +62,19 @@ class Settings:
     workers: int | None = field(
         default=None, metadata=_about("Proxy processes; by default one a core, at most 8.", gt=0)
     )
-    threads: int = field(default=32, metadata=_about("Requests at once in each proxy process.", gt=0))
+    threads: int = field(default=32, metadata=_about("Visual searches that a process ranks at once.", gt=0))
+    client_timeout: float = field(default=30, metadata=_about("Seconds that a caller may stall.", gt=0))
+    shutdown_timeout: int = field(
+        default=60, metadata=_about("Seconds that requests may go on after SIGTERM.", ge=0)
+    )
     tls_cert: Path | None = field(default=None, metadata=_about("Certificate for serving HTTPS."))
     tls_key: Path | None = field(default=None, metadata=_about("Key of that certificate."))
 
     max_body_bytes: int = field(default=100 * MEGABYTE, metadata=_about("Largest request body.", gt=0))
+    max_held_bytes: int = field(
+        default=1024 * MEGABYTE, metadata=_about("Most bytes of large bodies in a proxy process.", gt=0)
+    )
+    max_nodes: int = field(default=250_000, metadata=_about("Most JSON values in a visual search.", gt=0))
     max_examples: int = field(default=32, metadata=_about("Most examples in one search.", gt=0))
     max_k: int = field(default=2000, metadata=_about("Largest k or pagination_depth.", gt=0, le=10_000))
     max_depth: int = field(

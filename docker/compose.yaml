@@ -46,7 +46,7 @@ services:
     <<: *cbir
     command: [serve]
     ports: ["127.0.0.1:9201:9201"]
-    stop_grace_period: 15s
+    stop_grace_period: 65s  # Past shutdown_timeout.
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9201/_cbir/health')"]
       interval: 15s

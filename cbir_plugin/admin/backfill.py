@@ -44,6 +44,7 @@ class Backfill:
 
     def run(self, job: Pass) -> None:
         """Make one pass."""
+        self.batches.writer.check_sight()
         with Session(self._processor) as session:
             while True:
                 try:
@@ -73,6 +74,8 @@ class Backfill:
         if job.recode and job.checkpoint and not report.dry_run:
             self._save(WHOLE, shards, cursors)
             live.ledger.save_checkpoint(job.checkpoint, "", None)
+        elif job.checkpoint == WHOLE and not report.dry_run:
+            live.ledger.save_checked(min(cursor.checkpoint for cursor in cursors))
 
     def _cursors_for(self, job: Pass, shards: Sequence[Shard]) -> list[Cursor]:
         """A pass resumes from its checkpoint or, in a watch, from where it was."""
@@ -115,7 +118,7 @@ class Backfill:
                 self._save(job.checkpoint, shards, cursors)
             done += count
             if progress:
-                progress(Progress(job.step, done, max(done, total)))
+                progress(Progress("counting" if self.report.dry_run else job.step, done, max(done, total)))
 
         for shard in shards:
             cursor = cursors[shard.number]
@@ -136,7 +139,10 @@ class Backfill:
 
     def _save(self, name: str, shards: Sequence[Shard], cursors: Sequence[Cursor]) -> None:
         if not self.report.dry_run:
-            self.live.ledger.save_checkpoint(name, self.live.goal(shards), [c.checkpoint for c in cursors])
+            positions = [cursor.checkpoint for cursor in cursors]
+            self.live.ledger.save_checkpoint(name, self.live.goal(shards), positions)
+            if name == WHOLE:
+                self.live.ledger.save_checked(min(positions))
         self._saved_at = time.monotonic()
 
 

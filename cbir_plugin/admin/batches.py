@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cbir_plugin.admin.cursor import Cursor
+from cbir_plugin.admin.host_check import check_host, trouble
 from cbir_plugin.admin.live_field import LiveField
 from cbir_plugin.admin.report import LISTED, Report
+from cbir_plugin.engine.catalog import FieldSettings
 from cbir_plugin.engine.connection import Json
+from cbir_plugin.engine.mapping import stored_fields
 from cbir_plugin.engine.safe_write import Change, Outcome, SafeWriter
 from cbir_plugin.engine.scan import Document, Slice, read_now
-from cbir_plugin.engine.stored import ROOT, field_references, is_stored_key, stored_value
+from cbir_plugin.engine.stored import ROOT, field_references, is_ours, is_stored_key, stored_value, users_key
 from cbir_plugin.errors import Cause, IndexStateError, PictureError
-from cbir_plugin.images import is_inline
+from cbir_plugin.images import is_inline, is_relative
 from cbir_plugin.ingest.donors import borrow
 from cbir_plugin.ingest.processor import Processor, Session, Started
 from cbir_plugin.ingest.state import Stored
@@ -30,6 +33,7 @@ class Pass:
 
     A pass with a ``checkpoint`` name saves its position under it, and resumes from there. ``retry`` reads
     failed pictures again; ``second_chance`` does so only where the cause may have been the proxy's own.
+    ``refetch`` reads every picture again. ``rebase`` forgets those whose references start from the base.
     """
 
     step: str
@@ -40,6 +44,7 @@ class Pass:
     second_chance: bool = False
     recode: bool = False
     refetch: bool = False
+    rebase: bool = False
     remove: bool = False
 
 
@@ -61,6 +66,7 @@ class Batches:
         self._live = live
         self._processor = processor
         self.report = report
+        self._fields = {live.field, *stored_fields(live.index.mapping)}
         self._base_checked = False
         self._not_before = 0.0
         self._refused: set[tuple[str, int]] = set()
@@ -73,6 +79,10 @@ class Batches:
             except PictureError as error:
                 raise IndexStateError(f"the base of {self._live} cannot be read: {error}") from None
         self._base_checked = True
+
+    def check_host(self, settings: FieldSettings) -> None:
+        """Stop the run if nearly all of the described pictures would fail under these settings."""
+        check_host(self._live, settings, self._processor)
 
     def start(self, documents: Sequence[Document], job: Pass, session: Session, cursor: Cursor) -> Batch:
         """Pick the documents that need work, and begin to read their pictures."""
@@ -104,11 +114,13 @@ class Batches:
             error.cause in _BASE_MAY_BE_DOWN for _, work in items for error in work.errors.values()
         ):
             self.check_base(self._live.settings.base)
+        if trouble([work for _, work in items]):
+            self.check_host(self._live.settings)
         report.pictures_read += (
             _missing([work for _, work in items]) if report.dry_run else len(batch.started)
         )
         for item in items:
-            self._note_failures(item)
+            self._note_failures(item, self._foreseen(item.work) if report.dry_run else item.work.errors)
         for _ in range(_ATTEMPTS):
             if beaten := self._write(items, job, cursor):
                 items = self._plan_again(beaten, job)
@@ -120,10 +132,14 @@ class Batches:
         stored = Stored.of(stored_value(document.source, live.field))
         references = {} if job.remove else field_references(document.source, live.field)
         retry = job.retry or (job.second_chance and not stored.causes.isdisjoint(PASSING_CAUSES))
-        work = Work(references, stored, live.settings, retry=retry, refetch=job.refetch)
+        work = Work(references, stored, live.settings, retry=retry or job.rebase, refetch=job.refetch)
+        if job.rebase:
+            work.forget(at for at, reference in references.items() if is_relative(reference))
         if not references:
             untidy = job.remove and _with_value(document, live.field, {}) != _ours(document)
-            return Item(document, work) if stored.value or untidy else None
+            return (
+                Item(document, work) if (stored.value or untidy) and not self._in_the_way(document) else None
+            )
         current = stored.answers(references) and (not stored.pictures or stored.is_encoded_by(live.model.id))
         return Item(document, work) if work.missing or job.recode or not current else None
 
@@ -136,7 +152,12 @@ class Batches:
             if value != item.work.stored.value or job.remove or item.work.missing
         ]
         changes = [
-            Change(item.document, _with_value(item.document, self._live.field, v)) for item, v in chosen
+            Change(
+                item.document,
+                _with_value(item.document, self._live.field, value),
+                self._in_the_way(item.document),
+            )
+            for item, value in chosen
         ]
         beaten = []
         for (item, value), outcome in zip(
@@ -151,6 +172,24 @@ class Batches:
             else:
                 beaten.append((item, value))
         return beaten
+
+    def _in_the_way(self, document: Document) -> str | None:
+        """A key of the user's that a write would replace. Members that stand beside our values are kept."""
+        source = document.source
+        value = stored_value(source, self._live.field)
+        if value and is_ours(ROOT, {self._live.field: value}):
+            source = {key: value for key, value in source.items() if key != ROOT}
+        return users_key(source, self._fields)
+
+    def _foreseen(self, work: Work) -> dict[int, PictureError]:
+        """For a dry run: the pictures that would fail because of where they are."""
+        errors = {}
+        for at, reference in work.missing.items():
+            try:
+                self._processor.reader.check(reference, base=self._live.settings.base)
+            except PictureError as error:
+                errors[at] = error
+        return errors
 
     def _plan_again(self, beaten: Sequence[tuple[Item, Json]], job: Pass) -> list[Item]:
         """The present versions, where no other picture must be read. The rest come later in the scan."""
@@ -177,9 +216,9 @@ class Batches:
         pictures = len(work.blobs.keys() | work.missing.keys()) - len(work.stored.pictures)
         self.report.bytes_added += pictures * self._live.picture_bytes
 
-    def _note_failures(self, item: Item) -> None:
+    def _note_failures(self, item: Item, errors: dict[int, PictureError]) -> None:
         report = self.report
-        for at, error in item.work.errors.items():
+        for at, error in errors.items():
             report.pictures_failed += 1
             report.failure_causes[error.cause.label] += 1
             if len(report.failures) < LISTED:
@@ -220,6 +259,6 @@ def _ours(document: Document) -> Json | None:
 def _with_value(document: Document, field: str, value: Json) -> Json:
     """The document's ``_cbir`` with this field's value replaced, and other fields' kept."""
     held = document.source.get(ROOT)
-    others = {name: each for name, each in held.items() if each} if isinstance(held, dict) else {}
+    others = {name: each for name, each in held.items() if each is not None} if isinstance(held, dict) else {}
     others.pop(field, None)
     return others | ({field: value} if value else {})

@@ -10,14 +10,14 @@ from cbir_plugin.admin.backfill import Backfill
 from cbir_plugin.admin.batches import Pass
 from cbir_plugin.admin.live_field import LiveField
 from cbir_plugin.engine.catalog import FieldSettings
-from cbir_plugin.engine.connection import path
-from cbir_plugin.engine.ledger import WHOLE
-from cbir_plugin.engine.scan import UNTOUCHED, refresh
+from cbir_plugin.engine.ledger import REBASE, WHOLE
+from cbir_plugin.engine.scan import refresh, search_primaries
 from cbir_plugin.engine.stored import model_key, stored_name
 from cbir_plugin.ingest.state import Stored
 from cbir_plugin.sketch import FIT_SAMPLE, SketchModel
 
 CATCH_UP = Pass("updating", WHOLE)
+REBASING = Pass("reading under the new base", REBASE, rebase=True)
 
 _PAGE = 1000
 
@@ -76,7 +76,7 @@ def _sample_blobs(live: LiveField) -> list[bytes]:
     body |= {"docvalue_fields": [blob], "stored_fields": "_none_", "track_total_hits": False}
     blobs: dict[int, bytes] = {}
     while len(blobs) < FIT_SAMPLE:
-        hits = live.engine.call("POST", path(live.index.name, "_search"), body, UNTOUCHED)["hits"]["hits"]
+        hits = search_primaries(live.engine, live.index.name, body)["hits"]["hits"]
         if not hits:
             break
         body["search_after"] = hits[-1]["sort"]
@@ -90,6 +90,14 @@ def mend(run: Backfill) -> None:
     live = run.live
     if live.faults and (live.settings.models or not retrain(run)):
         publish(run, with_model(live.settings, live.model), live.model)
+
+
+def finish_rebase(run: Backfill) -> None:
+    """If the base has changed, read the pictures that start from it again."""
+    if run.live.ledger.owes_refetch():
+        run.run(REBASING)
+        if not run.report.dry_run:
+            run.live.ledger.note_refetch(owed=False)
 
 
 def catch_up(run: Backfill, job: Pass = CATCH_UP) -> None:

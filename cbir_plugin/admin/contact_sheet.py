@@ -12,8 +12,9 @@ from typing import NamedTuple
 from cbir_plugin.admin.duplicates_members import Member, with_sources
 from cbir_plugin.engine.catalog import Catalog, enabled_fields
 from cbir_plugin.engine.connection import Client, Json, as_engine
-from cbir_plugin.engine.documents import DocKey, Target
+from cbir_plugin.engine.documents import DocKey
 from cbir_plugin.engine.stored import field_references
+from cbir_plugin.engine.target import Target
 from cbir_plugin.errors import Cause, PictureError, UsageError
 from cbir_plugin.images import Reader, thumbnail
 from cbir_plugin.settings import Settings

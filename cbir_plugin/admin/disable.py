@@ -1,6 +1,7 @@
 """Removing visual search from an index."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from cbir_plugin.admin.backfill import Backfill
 from cbir_plugin.admin.batches import Pass
@@ -8,13 +9,15 @@ from cbir_plugin.admin.live_field import LiveField
 from cbir_plugin.admin.report import OnProgress, Report
 from cbir_plugin.admin.runs import backfills, check_safe
 from cbir_plugin.engine.catalog import CATALOG_INDEX, SETTINGS_META, Catalog
-from cbir_plugin.engine.connection import Client, as_engine, ndjson, path
-from cbir_plugin.engine.indices import check_same, read_indices
-from cbir_plugin.engine.mapping import REMOVING_META, field_mapping, stored_fields
+from cbir_plugin.engine.connection import Client, Json, as_engine, ndjson, path
+from cbir_plugin.engine.indices import read_indices
+from cbir_plugin.engine.ledger import read_ledgers
+from cbir_plugin.engine.mapping import REMOVING_META, is_our_mapping, mapped, stored_fields
+from cbir_plugin.engine.metadata import read_metadata
 from cbir_plugin.engine.pipelines import KEEP_VERSION
 from cbir_plugin.engine.retry import PatientEngine
 from cbir_plugin.engine.scan import count, refresh
-from cbir_plugin.engine.stored import PARTS, ROOT
+from cbir_plugin.engine.stored import PARTS, ROOT, stored_name
 from cbir_plugin.errors import CorruptDataError, EngineError, IndexStateError, NotFoundError
 from cbir_plugin.settings import Settings
 
@@ -74,32 +77,39 @@ def _remove(run: Backfill) -> None:
 
 
 def _withdraw(live: LiveField, *, removing: bool) -> None:
-    name = check_same(live.engine, live.index).name
-    live.engine.call("PUT", path(name, "_mapping"), field_mapping(live.field, removing=removing))
+    if not is_our_mapping(mapped(live.index.mapping, stored_name(live.field, "blob"))):
+        return  # Our values were copied here, and the engine guessed their types.
+    live.put_mapping(None, removing=removing)
     live.settings_id = None
 
 
 def _tidy_catalogue(engine: PatientEngine, lives: Sequence[LiveField]) -> None:
-    """Delete what these fields saved and no other uses. The catalogue and the pipeline go with the last."""
-    ours = {name for live in lives for name in live.ledger.saved()} | {live.ledger.name for live in lives}
+    """Delete what these fields saved and no other uses. The catalogue and the pipeline go with the last.
+
+    These credentials may not see every index, so the catalogue's own ledgers say what is in use. Mappings add
+    the indices that have no ledger yet, such as restored ones.
+    """
     everywhere = {"expand_wildcards": "all", "filter_path": f"*.mappings.properties.{ROOT}"}
     try:
+        ledgers = read_ledgers(engine)
         mappings = engine.call("GET", "/_mapping", params=everywhere)
     except EngineError as error:
-        if error.status != 403:
+        if error.status not in (403, 404):
             raise
-        return  # These credentials cannot tell what other indices use.
+        return  # There is no catalogue, or these credentials cannot tell what other indices use.
+    ours = {live.ledger.name for live in lives}
+    ended = {name for name, ledger in ledgers.items() if name in ours or _is_deleted(engine, name, ledger)}
+    unused = ended.union(*(ledgers[name].get("saved", ()) for name in ended))
+    for name in ledgers.keys() - ended:
+        unused -= ledgers[name].get("saved", {}).keys()
     metas = [meta for found in mappings.values() for meta in stored_fields(found["mappings"]).values()]
     catalog = Catalog()
     for settings_id in {meta[SETTINGS_META] for meta in metas if SETTINGS_META in meta}:
-        ours.discard(f"settings-{settings_id}")
-        try:
-            ours -= set(catalog.settings(engine, settings_id).documents)
-        except NotFoundError, CorruptDataError:
-            continue
-    deletions = [ndjson([{"delete": {"_index": CATALOG_INDEX, "_id": name}}]) for name in ours]
-    engine.bulk(deletions, {"refresh": "true"})
-    if any(SETTINGS_META in meta or REMOVING_META in meta for meta in metas):
+        unused.discard(f"settings-{settings_id}")
+        with suppress(NotFoundError, CorruptDataError):
+            unused -= set(catalog.settings(engine, settings_id).documents)
+    engine.bulk(CATALOG_INDEX, [ndjson([{"delete": {"_id": name}}]) for name in unused], {"refresh": "true"})
+    if ledgers.keys() - ended or any(SETTINGS_META in meta or REMOVING_META in meta for meta in metas):
         return
     try:
         if not count(engine, CATALOG_INDEX, {"match_all": {}}):
@@ -108,3 +118,15 @@ def _tidy_catalogue(engine: PatientEngine, lives: Sequence[LiveField]) -> None:
     except EngineError as error:
         if error.status not in (403, 404):
             raise
+
+
+def _is_deleted(engine: PatientEngine, ledger_name: str, ledger: Json) -> bool:
+    """Whether the engine says that a ledger's index has gone. One that we may not see counts as there."""
+    if "index" not in ledger:
+        return False
+    try:
+        found = read_metadata(engine, ledger["index"], "_settings", "index.uuid")
+    except EngineError as error:
+        return error.status == 404
+    uuids = [each["settings"]["index"]["uuid"] for each in found.values()]
+    return bool(uuids) and not any(uuid in ledger_name for uuid in uuids)

@@ -14,10 +14,12 @@ from cbir_plugin.admin.duplicates_store import Looks
 from cbir_plugin.admin.report import OnProgress, Progress
 from cbir_plugin.engine.catalog import enabled_fields
 from cbir_plugin.engine.connection import Client, Engine, Json, as_engine
-from cbir_plugin.engine.documents import DocKey, Target
+from cbir_plugin.engine.documents import DocKey
+from cbir_plugin.engine.indices import read_indices
 from cbir_plugin.engine.retry import PatientEngine
 from cbir_plugin.engine.scan import scroll
 from cbir_plugin.engine.stored import field_references, reference_digest, stored_name
+from cbir_plugin.engine.target import Target
 from cbir_plugin.errors import IndexStateError, UsageError
 from cbir_plugin.ingest.state import Stored
 from cbir_plugin.ranking import COPY_SIMILARITY
@@ -95,7 +97,8 @@ def _read(
     names = {field: stored_name(field, "blob") for field in fields}
     counted = Target(engine, report.index).search({"size": 0, "track_total_hits": True})
     total = counted["hits"]["total"]["value"]
-    body = {"size": _PAGE, "_source": False, "docvalue_fields": list(names.values())}
+    window = min(index.window for index in read_indices(engine, report.index))
+    body = {"size": min(_PAGE, window), "_source": False, "docvalue_fields": list(names.values())}
     for hits in scroll(engine, report.index, body):
         for hit in hits:
             before = report.pictures

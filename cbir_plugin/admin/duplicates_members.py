@@ -5,8 +5,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from cbir_plugin.engine.connection import Json
-from cbir_plugin.engine.documents import DocKey, Target, keys_filter
+from cbir_plugin.engine.documents import DocKey, keys_filter
 from cbir_plugin.engine.stored import source_names
+from cbir_plugin.engine.target import Target
 
 _BATCH = 50  # A source may hold its pictures inline.
 

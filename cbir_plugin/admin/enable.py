@@ -7,6 +7,7 @@ from cbir_plugin.admin import changeover
 from cbir_plugin.admin.backfill import Backfill
 from cbir_plugin.admin.batches import Pass
 from cbir_plugin.admin.live_field import LiveField, chosen_descriptors, live_fields
+from cbir_plugin.admin.preflight import cautions, check_enableable
 from cbir_plugin.admin.report import OnProgress, Report
 from cbir_plugin.admin.runs import backfills, check_safe
 from cbir_plugin.admin.status import status_of
@@ -30,6 +31,7 @@ def enable(
     *,
     base: str | None = None,
     from_index: str | None = None,
+    moved: bool = False,
     descriptors: Sequence[str] | None = None,
     sample_only: bool = False,
     dry_run: bool = False,
@@ -39,14 +41,17 @@ def enable(
     """Add the mapping, describe every picture and fit a model. Calling it again resumes.
 
     ``base`` resolves relative references, and is allowed for this call. ``from_index`` lends its settings,
-    its model and its descriptors. ``sample_only`` stops once the model is fitted, and leaves the rest to
-    ``sync``. Raises IndexStateError, with nothing changed, if writing to the index is not safe.
+    its model and its descriptors. If the base differs from the earlier one, the pictures are read again,
+    unless ``moved`` says that they are the same files. ``sample_only`` stops once the model is fitted, and
+    leaves the rest to ``sync``. Raises IndexStateError, with nothing changed, if writing is not safe.
     """
     engine = PatientEngine(as_engine(client), settings)
     base = None if base is None else resolve_base(base)
     ranking = None if descriptors is None else chosen_descriptors(descriptors)
     indices = read_indices(engine, index)
     for each in indices:
+        each.check_writable()
+        check_enableable(engine, each, field)
         each.check_field(engine, field)
     donors = live_fields(engine, from_index, field) if from_index else []
     if donors and donors[-1].faults:
@@ -61,59 +66,103 @@ def enable(
             if base:
                 run.batches.check_base(base)
         for run in runs:
-            _enable(run, _wanted(run.live, donors, base, ranking), donors, sample_only)
+            if run.live.settings_id is None:
+                for caution in cautions(run.live.index):
+                    report.warn(caution)
+        for run in runs:
+            _enable(run, _wanted(run.live, donors, base, ranking, moved), donors, moved, sample_only)
     if not dry_run and not sample_only:
         report.status = status_of(index, lives)
     return report
 
 
 def _wanted(
-    live: LiveField, donors: Sequence[LiveField], base: str | None, ranking: tuple[str, ...] | None
+    live: LiveField,
+    donors: Sequence[LiveField],
+    base: str | None,
+    ranking: tuple[str, ...] | None,
+    moved: bool,
 ) -> FieldSettings:
     wanted = live.settings
+    base = base or (donors[-1].settings.base if donors else wanted.base)
     if donors:
-        lent = donors[-1].settings
-        names = ",".join(donor.index.name for donor in donors if donor.index.uuid != live.index.uuid)
-        wanted = replace(wanted, base=lent.base, donor=names or None)
-        ranking = ranking or lent.upcoming or lent.descriptors
-    wanted = replace(wanted, base=base or wanted.base)
+        # Under another base, the same reference names another file.
+        lenders = [each for each in donors if moved or each.settings.base == base]
+        names = ",".join(each.index.name for each in lenders if each.index.uuid != live.index.uuid)
+        wanted = replace(wanted, donor=names or None)
+        ranking = ranking or donors[-1].settings.upcoming or donors[-1].settings.descriptors
+    elif base != wanted.base and not moved:
+        wanted = replace(wanted, donor=None)
+    wanted = replace(wanted, base=base)
     if live.settings_id is None:
         return replace(wanted, descriptors=ranking or wanted.descriptors)
     return changeover.with_descriptors(wanted, ranking)
 
 
-def _enable(run: Backfill, wanted: FieldSettings, donors: Sequence[LiveField], sample_only: bool) -> None:
-    live, dry_run = run.live, run.report.dry_run
+def _enable(
+    run: Backfill, wanted: FieldSettings, donors: Sequence[LiveField], moved: bool, sample_only: bool
+) -> None:
+    live, report = run.live, run.report
     resuming = live.settings_id is not None
-    if not dry_run:
+    # A new index may hold values that were copied from the donor.
+    earlier = live.settings if resuming else donors[-1].settings if donors else wanted
+    rebasing = earlier.base != wanted.base and not moved
+    if not report.dry_run:
         run.batches.writer.prepare()
+    if rebasing and not report.dry_run:
+        run.batches.check_host(wanted)
+        live.ledger.note_refetch(owed=True)
     model = donors[-1].model if donors else live.model
     changeover.publish(run, changeover.with_model(wanted, model), model)
+    if rebasing and report.dry_run:
+        return run.run(changeover.REBASING)
+    changeover.finish_rebase(run)
     if resuming:
+        failed = report.pictures_failed
         run.run(Pass("retrying failures", only=live.has("failure"), retry=True))
-    if not donors and live.model.id == SketchModel.builtin().id:
+        report.pictures_failed_again += report.pictures_failed - failed
+    fits = not donors and live.model.id == SketchModel.builtin().id
+    if report.dry_run:
+        return _predict(run, fits, sample_only)
+    if fits:
         _fit(run)
-    if not sample_only:
-        changeover.catch_up(run)
+    return None if sample_only else changeover.catch_up(run)
 
 
 def _fit(run: Backfill) -> None:
     """Describe a random sample under the built-in model and fit one to it, so only it is written twice."""
     live = run.live
+    untried, share, described = _sampling(live)
+    population = described
+    if share:
+        run.run(Pass("describing a sample" if share < 1 else "describing", only=_sample(share, untried)))
+        population += round((live.count(live.has("model")) - described) / share)
+    else:
+        population += live.count(untried)
+    changeover.retrain(run, population)
+
+
+def _predict(run: Backfill, fits: bool, sample_only: bool) -> None:
+    """Count what a real run would write. Each document that a model is fitted to is then written again."""
+    report = run.report
+    untried, share, described = _sampling(run.live)
+    written, failed = report.written, report.pictures_failed
+    if not sample_only:
+        changeover.catch_up(run)
+    elif fits:
+        run.run(Pass("describing", only=_sample(share, untried)))
+    describable = max(0, report.written - written - (report.pictures_failed - failed))
+    if fits and (describable or described):
+        report.changes.append(f"{run.live}: fit a model")
+        report.written += 0 if sample_only else described + round(share * describable)
+
+
+def _sampling(live: LiveField) -> tuple[Json, float, int]:
+    """A query for the documents not yet tried, the share of them to fit to, and how many are described."""
     refresh(live.engine, live.index)
     untried = {"bool": {"must_not": live.has("digest")}}
     waiting, described = live.count(untried), live.count(live.has("model"))
-    if run.report.dry_run:
-        run.report.changes += [f"{live}: fit a model"] * bool(waiting or described)
-        return
-    population = described
-    if waiting:
-        share = min(1, max(0, FIT_SAMPLE - described) / waiting)
-        if share:
-            run.run(Pass("describing a sample" if share < 1 else "describing", only=_sample(share, untried)))
-        found = live.count(live.has("model")) - described
-        population += round(found / share) if share else waiting
-    changeover.retrain(run, population)
+    return untried, min(1, max(0, FIT_SAMPLE - described) / waiting) if waiting else 0, described
 
 
 def _sample(share: float, query: Json) -> Json:

@@ -12,6 +12,7 @@ from cbir_plugin.admin.importing_folder import require_pictures, title_of
 from cbir_plugin.engine.connection import Client, Engine, Json, as_engine, engine_error, ndjson, path
 from cbir_plugin.engine.indices import read_indices
 from cbir_plugin.engine.retry import PatientEngine
+from cbir_plugin.engine.scan import UNTOUCHED
 from cbir_plugin.engine.stored import ROOT
 from cbir_plugin.errors import IndexStateError, NotFoundError, UsageError
 from cbir_plugin.settings import Settings
@@ -119,9 +120,9 @@ def _existing_types(engine: Engine, index: str) -> dict[str, str] | None:
         raise IndexStateError(f"{index} stands for {len(others) + 1} indices; name one")
     existing.check_writable()
     engine.call("POST", path(index, "_refresh"))
-    sample = engine.call("POST", path(index, "_search"), {"size": _SAMPLE, "_source": [IMAGE]})["hits"][
-        "hits"
-    ]
+    sample = engine.call(
+        "POST", path(index, "_search"), {"size": min(_SAMPLE, existing.window), "_source": [IMAGE]}, UNTOUCHED
+    )["hits"]["hits"]
     if sample and not any(hit["_source"].get(IMAGE) == hit["_id"] for hit in sample):
         raise IndexStateError(f"{index} holds documents that no import made; import into a new index")
     fields = existing.mapping.get("properties", {})
@@ -177,7 +178,7 @@ def _change(name: str, row: Row | None, columns: dict[str, Column], stored: Json
 def _write(
     engine: PatientEngine, changes: dict[str, Json], stored: dict[str, Json], report: ImportReport
 ) -> None:
-    update = {"_index": report.index, "retry_on_conflict": 5}
+    update = {"retry_on_conflict": 5}
     actions = {
         name: ndjson([{"update": {**update, "_id": name}}, {"doc": change, "doc_as_upsert": True}])
         for name, change in changes.items()
@@ -185,7 +186,7 @@ def _write(
     }
     report.unchanged += len(changes) - len(actions)
     report.bytes += sum(len(action.partition(b"\n")[2]) for action in actions.values())
-    outcomes = [{}] * len(actions) if report.dry_run else engine.bulk(list(actions.values()))
+    outcomes = [{}] * len(actions) if report.dry_run else engine.bulk(report.index, list(actions.values()))
     for name, outcome in zip(actions, outcomes, strict=True):
         if "error" in outcome:
             report.skipped[name] = str(engine_error(outcome["status"], outcome))

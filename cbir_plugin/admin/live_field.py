@@ -10,10 +10,10 @@ from cbir_plugin.engine.catalog import SETTINGS_META, Catalog, FieldSettings, en
 from cbir_plugin.engine.connection import Json, path
 from cbir_plugin.engine.indices import Index, Shard, check_same, read_indices
 from cbir_plugin.engine.ledger import Ledger
-from cbir_plugin.engine.mapping import field_mapping, spare_settings, stored_fields
+from cbir_plugin.engine.mapping import field_mapping, mapped, spare_settings, stored_fields
 from cbir_plugin.engine.retry import PatientEngine
 from cbir_plugin.engine.scan import count
-from cbir_plugin.engine.stored import stored_name
+from cbir_plugin.engine.stored import ROOT, stored_name
 from cbir_plugin.errors import CorruptDataError, IndexStateError, NotFoundError, UsageError
 from cbir_plugin.sketch import CODE_BYTES, SketchModel
 
@@ -75,12 +75,17 @@ class LiveField:
         """Make these settings live. All that they name is saved before the mapping names them."""
         self.ledger.note_saved(settings.documents)
         self._save(settings, new_model)
-        name = check_same(self.engine, self.index).name
-        self.engine.call("PUT", path(name, "_mapping"), field_mapping(self.field, settings))
+        self.put_mapping(settings)
         # `disable` on an index that shared them may have run between.
         if not self.catalog.holds(self.engine, settings):
             self._save(settings, new_model)
         self.assume(settings, new_model)
+
+    def put_mapping(self, settings: FieldSettings | None, *, removing: bool = False) -> None:
+        body = field_mapping(self.field, settings, removing=removing)
+        if mapped(self.index.mapping, ROOT):  # The object may be the user's, so its setting stays.
+            del body["properties"][ROOT]["dynamic"]
+        self.engine.call("PUT", path(check_same(self.engine, self.index).name, "_mapping"), body)
 
     def _save(self, settings: FieldSettings, new_model: SketchModel | None) -> None:
         if new_model:

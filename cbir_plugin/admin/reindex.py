@@ -46,6 +46,7 @@ def reindex(
         for run in runs:
             live = run.live
             changeover.mend(run)
+            changeover.finish_rebase(run)
             wanted = changeover.with_descriptors(live.settings, ranking)
             changeover.publish(run, replace(wanted, donor=None) if refetch else wanted)
             if refetch:

@@ -1,8 +1,9 @@
 """How much of an index is described, and what to do about the rest."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 
 from cbir_plugin.admin.live_field import LiveField, live_fields
 from cbir_plugin.engine.catalog import fields_by_index
@@ -11,12 +12,13 @@ from cbir_plugin.engine.ledger import WHOLE
 from cbir_plugin.engine.retry import PatientEngine
 from cbir_plugin.engine.scan import Document, ShardScan, refresh
 from cbir_plugin.engine.stored import failure_key, field_references, stored_name, stored_value
-from cbir_plugin.errors import Cause
+from cbir_plugin.errors import Cause, UsageError
 from cbir_plugin.ingest.state import State, Stored
 from cbir_plugin.settings import Settings
 from cbir_plugin.sketch import SketchModel
 
 _DEFAULTS = Settings()
+MAX_FAILED = "1%"
 _PAGE = 5000
 _EXAMPLES = 10
 _WORTH_A_MODEL = 200
@@ -71,6 +73,7 @@ class Status:
     index: str
     fields: list[FieldStatus]
     not_enabled: list[str]
+    max_failed: str = MAX_FAILED
 
     @property
     def counts(self) -> Counts:
@@ -82,6 +85,12 @@ class Status:
         """Why the index is not ready to take traffic; empty if it is."""
         found = [f"{name} is not enabled; run `cbir enable`" for name in self.not_enabled]
         found += [obstacle for each in self.fields for obstacle in each.obstacles]
+        found += [
+            f"{each.field} of {each.index}: {each.counts.failed:,} documents failed, above all as "
+            f"{each.counts.causes.most_common(1)[0][0]}, and {self.max_failed} may (--max-failed)"
+            for each in self.fields
+            if each.counts.failed > _allowed(self.max_failed, each.counts)
+        ]
         return found or ([] if self.counts.described else ["no document is described"])
 
     @property
@@ -106,10 +115,30 @@ class Status:
         )
 
 
-def status(client: Client, index: str, *, field: str | None = None, settings: Settings = _DEFAULTS) -> Status:
-    """Count an index's documents by state. It reads only those written since the last backfill."""
+def status(
+    client: Client,
+    index: str,
+    *,
+    field: str | None = None,
+    max_failed: str | int = MAX_FAILED,
+    settings: Settings = _DEFAULTS,
+) -> Status:
+    """Count an index's documents by state. It reads only those written since the last backfill.
+
+    The index is ready with at most ``max_failed`` failed documents: a count, or a share such as ``"1%"``.
+    """
+    _allowed(str(max_failed), Counts())
     engine = PatientEngine(as_engine(client), settings)
-    return status_of(index, live_fields(engine, index, field))
+    return replace(status_of(index, live_fields(engine, index, field)), max_failed=str(max_failed))
+
+
+def _allowed(max_failed: str, counts: Counts) -> float:
+    """How many documents may fail. A share is one of the documents that have a picture."""
+    if not re.fullmatch(r"\d+|\d*\.?\d+%", max_failed):
+        raise UsageError(f"--max-failed is a count or a share, such as 20 or 0.5%, not {max_failed!r}")
+    if max_failed.endswith("%"):
+        return float(max_failed[:-1]) * (counts.documents - counts.without_picture) / 100
+    return int(max_failed)
 
 
 def status_of(target: str, lives: Sequence[LiveField]) -> Status:
@@ -189,8 +218,10 @@ def _obstacles(live: LiveField, counts: Counts) -> list[str]:
         found.append(
             f"{live}: {counts.pending} pending and {counts.stale} stale{corrupt}; run `cbir sync {name}`"
         )
-    if counts.failed > counts.described:
-        found.append(f"{live}: most pictures failed, above all as {counts.causes.most_common(1)[0][0]}")
+    if live.ledger.owes_refetch():
+        found.append(
+            f"{live}: its base has changed, and not every picture was read again; run `cbir sync {name}`"
+        )
     return found
 
 

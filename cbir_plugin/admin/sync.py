@@ -103,6 +103,8 @@ def _moved(runs: Sequence[Backfill], index: str, field: str | None) -> bool:
 def _sync(runs: Sequence[Backfill], part: Slice | None, retry_failed: bool) -> None:
     for run in runs:
         changeover.mend(run)
+        if not part:
+            changeover.finish_rebase(run)
         if retry_failed:
             run.run(Pass("retrying failures", only=run.live.has("failure"), part=part, retry=True))
         if part:

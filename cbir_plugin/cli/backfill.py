@@ -60,6 +60,7 @@ _descriptors_option = click.option(
 @click.option(
     "--from", "from_index", metavar="OLD", help="Take this index's settings, model and descriptors."
 )
+@click.option("--moved", is_flag=True, help="The files under a new --base are the same, so read none again.")
 @_descriptors_option
 @click.option("--sample-only", is_flag=True, help="Stop once the model is fitted; leave the rest to sync.")
 @dry_run_option
@@ -183,7 +184,11 @@ def _text(result: Report) -> str:
     lines = [f"would do: {change}" if result.dry_run else change for change in result.changes]
     lines.append(
         f"{'would read' if result.dry_run else 'read'} {result.pictures_read:,} pictures"
-        + (f" ({result.pictures_failed:,} failed)" if result.pictures_failed else "")
+        + (
+            f" ({result.pictures_failed:,} {'would fail' if result.dry_run else 'failed'})"
+            if result.pictures_failed
+            else ""
+        )
         + (f", besides {result.pictures_borrowed:,} from the old index" if result.pictures_borrowed else "")
         + f"; {result.written:,} writes, {'adding' if result.bytes_added >= 0 else 'freeing'} "
         + f"about {size(result.bytes_added)} a copy"

@@ -23,8 +23,14 @@ PICTURES = (
     "picture_memory",
 )
 BACKFILL = ("batch_size", "rate", "jobs", "write_mode")
-SEARCH = ("allow_query", "max_examples", "max_k", "max_depth", "exact_limit", "scan_budget", "search_timeout")
-LISTENER = ("host", "port", "workers", "threads", "tls_cert", "tls_key", "max_body_bytes", "write_budget")
+SEARCH = (
+    *("allow_query", "max_examples", "max_k", "max_depth", "max_nodes"),
+    *("exact_limit", "scan_budget", "search_timeout"),
+)
+LISTENER = (
+    *("host", "port", "workers", "threads", "client_timeout", "shutdown_timeout", "tls_cert", "tls_key"),
+    *("max_body_bytes", "max_held_bytes", "write_budget"),
+)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")

@@ -18,9 +18,17 @@ field_option = click.option("--field", metavar="FIELD", help="Only this field; b
 @click.argument("index")
 @field_option
 @click.option("--check", is_flag=True, help="Exit 1 unless the index is ready to take traffic.")
+@click.option(
+    "--max-failed",
+    default="1%",
+    show_default=True,
+    help="The share or count of failed documents that passes.",
+)
 @json_option
 @with_settings(*ENGINE)
-def status(index: str, field: str | None, check: bool, as_json: bool, settings: Settings) -> None:
+def status(
+    index: str, field: str | None, check: bool, max_failed: str, as_json: bool, settings: Settings
+) -> None:
     """Count the documents that are described, pending, stale, failed or without a picture.
 
     \b
@@ -30,7 +38,7 @@ def status(index: str, field: str | None, check: bool, as_json: bool, settings: 
     from cbir_plugin.admin import status as library
     from cbir_plugin.engine.connection import HttpEngine
 
-    found = library.status(HttpEngine(settings), index, field=field, settings=settings)
+    found = library.status(HttpEngine(settings), index, field=field, max_failed=max_failed, settings=settings)
     report(found.to_json(), "\n".join(status_lines(found)), as_json=as_json)
     if check and found.obstacles:
         raise IndexStateError(f"{index} is not ready: {found.obstacles[0]}")

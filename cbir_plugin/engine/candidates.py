@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cbir_plugin.engine.connection import Json
-from cbir_plugin.engine.documents import DocKey, Target
+from cbir_plugin.engine.documents import DocKey
 from cbir_plugin.engine.stored import cell_key, model_key, stored_name
+from cbir_plugin.engine.target import Target
 from cbir_plugin.errors import LimitError
 from cbir_plugin.ranking import Probe
 from cbir_plugin.sketch import CODE_BYTES, SketchModel
@@ -47,18 +48,21 @@ class Candidate(NamedTuple):
     key: DocKey
     stored: str | None
     group: Any
+    seq_no: int
+    version: int
 
     @classmethod
     def of(cls, hit: Json, field: str, collapse: str | None) -> Candidate:
         values = hit.get("fields", {})
         stored = values.get(stored_name(field, "blob"), [None])[0]
-        return cls(DocKey.of(hit), stored, values.get(collapse, [None])[0])
+        return cls(DocKey.of(hit), stored, values.get(collapse, [None])[0], hit["_seq_no"], hit["_version"])
 
 
 def candidate_body(query: Json, size: int, fields: Iterable[str], collapse: str | None) -> Json:
     """A search that returns what ``Candidate.of`` reads for each of the enabled ``fields``."""
     values = [stored_name(field, "blob") for field in fields] + ([collapse] if collapse else [])
-    return {"size": size, "_source": False, "docvalue_fields": values, "query": query}
+    wanted = {"_source": False, "docvalue_fields": values, "seq_no_primary_term": True, "version": True}
+    return {"size": size, "query": query, **wanted}
 
 
 @dataclass(frozen=True)
@@ -138,7 +142,15 @@ class Pool:
             "functions": [{"script_score": {"script": script}}],
             "boost_mode": "replace",
         }
-        return self._body({"function_score": scored}, size) | {"track_total_hits": True}
+        # Replicas number their documents differently, but agree on _seq_no, so they cut a tie alike.
+        order = {"sort": ["_score", "_seq_no"], "track_total_hits": True}
+        return self._body({"function_score": scored}, size) | order
+
+    def has_other_models(self, models: Sequence[SketchModel]) -> bool:
+        """Whether any document was encoded by none of these models."""
+        others = {"bool": {"must_not": [self._encoded_by(model) for model in models]}}
+        body = {"size": 0, "terminate_after": 1, "query": self._query([self._has("model"), others])}
+        return self.target.search(body)["hits"]["total"]["value"] > 0
 
     def _encoded_by(self, model: SketchModel) -> Json:
         return {"term": {stored_name(self.field, "model"): model_key(model.id)}}

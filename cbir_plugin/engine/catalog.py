@@ -7,16 +7,17 @@ keeps no state that a retrain or an alias swap could outdate.
 
 import hashlib
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
+from cachetools import LRUCache
 
+from cbir_plugin.caches import SharedCache
 from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, look_up
 from cbir_plugin.engine.connection import Engine, Json, Params, path
+from cbir_plugin.engine.metadata import read_metadata
 from cbir_plugin.engine.stored import ROOT, stored_name
 from cbir_plugin.errors import CorruptDataError, EngineError, NotFoundError
 from cbir_plugin.sketch import SketchModel
@@ -80,7 +81,7 @@ def enabled_fields(engine: Engine, target: str, params: Params | None = None) ->
 
 def fields_by_index(engine: Engine, target: str, params: Params | None = None) -> dict[str, list[Enabled]]:
     """The same by index, with an empty list for each index that has none."""
-    reply = engine.call("GET", path(target, "_mapping", "field", stored_name("*", "blob")), params=params)
+    reply = read_metadata(engine, target, "_mapping", "field", stored_name("*", "blob"), params=params)
     return {
         index: [
             Enabled(index, name.removeprefix(f"{ROOT}.").removesuffix(".blob"), settings_id)
@@ -91,27 +92,6 @@ def fields_by_index(engine: Engine, target: str, params: Params | None = None) -
     }
 
 
-class _Recent:
-    """A small thread-safe cache that keeps what was used last."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._values: OrderedDict[Hashable, Any] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
-        with self._lock:
-            if key in self._values:
-                self._values.move_to_end(key)
-                return self._values[key]
-        value = make()
-        with self._lock:
-            self._values[key] = value
-            if len(self._values) > self._size:
-                self._values.popitem(last=False)
-        return value
-
-
 class Catalog:
     """Reads and saves settings and models. Keep one for as long as its caches should last.
 
@@ -119,16 +99,21 @@ class Catalog:
     """
 
     def __init__(self) -> None:
-        self._settings = _Recent(4096)
-        self._models = _Recent(32)
+        self._settings = SharedCache[FieldSettings](LRUCache(4096))
+        self._models = SharedCache[SketchModel](LRUCache(32))
+        self._loading = threading.Lock()
 
     def settings(self, engine: Engine, settings_id: str) -> FieldSettings:
         """Raises NotFoundError or CorruptDataError."""
-        return self._settings.get((engine.caller, settings_id), lambda: _read_settings(engine, settings_id))
+        key = engine.caller, settings_id
+        return self._settings.get(key) or self._settings.put(key, _read_settings(engine, settings_id))
 
     def model(self, engine: Engine, model_id: str) -> SketchModel:
         """Raises NotFoundError or CorruptDataError."""
-        return self._models.get(model_id, lambda: _read_model(engine, model_id))
+        if model := self._models.get(model_id):
+            return model
+        with self._loading:  # A burst of requests reads a model once, not once each.
+            return self._models.get(model_id) or self._models.put(model_id, _read_model(engine, model_id))
 
     def holds(self, engine: Engine, settings: FieldSettings) -> bool:
         """Whether these settings and their models are saved now, whatever is cached."""
@@ -175,7 +160,7 @@ def _read(engine: Engine, name: str) -> Json:
 def create_catalog(engine: Engine) -> None:
     """Make our index, unless it exists."""
     try:
-        engine.call("GET", path(CATALOG_INDEX, "_mapping"))
+        read_metadata(engine, CATALOG_INDEX, "_mapping")
     except EngineError as error:
         if error.status != 404:
             raise

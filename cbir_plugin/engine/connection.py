@@ -36,6 +36,7 @@ _OWN_HEADERS = {
 }
 _CONNECT_SECONDS = 10
 _KEPT_CONNECTIONS = 64
+_MAY_BE_MALFORMED = (400, 413, 414, 431)
 _TRACING = frozenset({"x-opaque-id", "x-request-id", "traceparent", "tracestate", "x-amzn-trace-id"})
 
 
@@ -175,7 +176,7 @@ class HttpEngine(Engine):
     ) -> urllib3.BaseHTTPResponse:
         """Send a request as it is given, and return the reply unread, whatever its status."""
         try:
-            return self._pool.urlopen(
+            reply = self._pool.urlopen(
                 method,
                 self._prefix + target,
                 body,
@@ -189,6 +190,13 @@ class HttpEngine(Engine):
             )
         except urllib3.exceptions.HTTPError as error:
             raise self._unavailable(error) from error
+        connection: Any = reply.connection
+        if reply.status in _MAY_BE_MALFORMED and connection and connection.sock:
+            # The engine answers nothing more on a connection that has carried a malformed request. The reply
+            # stays readable, and the pool will open a new socket.
+            connection.sock.close()
+            connection.sock = None
+        return reply
 
     def read(self, reply: urllib3.BaseHTTPResponse) -> bytes:
         """The whole body of a reply from ``send``."""

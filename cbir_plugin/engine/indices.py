@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from cbir_plugin.engine.connection import Engine, Json, engine_error, path
 from cbir_plugin.engine.mapping import lineage, mapped, stored_fields
+from cbir_plugin.engine.metadata import read_metadata
 from cbir_plugin.engine.retry import PatientEngine
 from cbir_plugin.engine.stored import PARTS, is_stored_key, stored_name
 from cbir_plugin.errors import EngineError, IndexStateError, NotFoundError, UsageError
@@ -43,6 +44,10 @@ class Index:
     @property
     def uuid(self) -> str:
         return self.settings["index.uuid"]
+
+    @property
+    def is_closed(self) -> bool:
+        return self.settings.get("index.verified_before_close") == "true"
 
     @property
     def window(self) -> int:
@@ -84,6 +89,8 @@ class Index:
 
     def check_writable(self) -> None:
         """Raise IndexStateError if the index takes no writes, or would lose data to one."""
+        if self.is_closed:
+            raise IndexStateError(f"{self.name} is closed; open it, or name the other indices")
         source = self.mapping.get("_source", {})
         if source.get("enabled") is False or source.get("includes") or source.get("excludes"):
             raise IndexStateError(
@@ -139,8 +146,8 @@ def read_indices(engine: Engine, target: str) -> list[Index]:
     if not target.strip():
         raise UsageError("the name of the index is empty")
     try:
-        settings = engine.call("GET", path(target, "_settings"), params={"flat_settings": "true"})
-        mappings = engine.call("GET", path(target, "_mapping"))
+        settings = read_metadata(engine, target, "_settings", params={"flat_settings": "true"})
+        mappings = read_metadata(engine, target, "_mapping")
     except EngineError as error:
         if error.status != 404:
             raise
@@ -154,7 +161,7 @@ def read_indices(engine: Engine, target: str) -> list[Index]:
 def check_same(engine: Engine, index: Index) -> Index:
     """The index with its present settings. Raises IndexStateError if it has gone: a write would remake it."""
     try:
-        reply = engine.call("GET", path(index.name, "_settings"), params={"flat_settings": "true"})
+        reply = read_metadata(engine, index.name, "_settings", params={"flat_settings": "true"})
     except EngineError as error:
         if error.status != 404:
             raise

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import orjson
+
 _DECODER = json.JSONDecoder()
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(//[^\r\n]*+|/\*.*?(?:\*/|\Z))', re.DOTALL)
 _OPENING = re.compile(r"\ufeff?[ \t\r\n]*+\{[ \t\r\n]*+")
@@ -22,6 +24,11 @@ def to_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
+def as_list(value: Any) -> list[Any]:
+    """One item or a list, as the engine allows everywhere, as a list."""
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
 def compact(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"))
 
@@ -29,6 +36,14 @@ def compact(value: Any) -> str:
 def blank_comments(text: str) -> str:
     """The text, at the same length, with spaces for the comments that the engine accepts in JSON."""
     return _STRING_OR_COMMENT.sub(lambda found: " " * len(found[0]) if found[1] else found[0], text)
+
+
+def load(data: bytes, **options: Any) -> Any:
+    """Parse JSON as the engine does, comments included. Raises ValueError, or RecursionError."""
+    try:
+        return json.loads(data, **options)
+    except ValueError:
+        return json.loads(blank_comments(to_text(data).removeprefix("\ufeff")), **options)
 
 
 class _Member(NamedTuple):
@@ -126,3 +141,19 @@ def _split_sources(plain: str, written: str) -> tuple[dict[str, Any], list[Sourc
 
     sources: list[Source] = []
     return json.loads("".join(frame())), sources
+
+
+def load_exact(data: bytes) -> Any:
+    """A reply in which numbers stay as they were written, so that ``dump_exact`` gives 19.90 back."""
+    return load(data, parse_float=orjson.Fragment, parse_int=_integer)
+
+
+def _integer(text: str) -> int | orjson.Fragment:
+    return int(text) if len(text) < 19 and text != "-0" else orjson.Fragment(text)
+
+
+def dump_exact(value: Any, *, pretty: bool = False) -> bytes:
+    try:
+        return orjson.dumps(value, option=orjson.OPT_INDENT_2 if pretty else None)
+    except orjson.JSONEncodeError:  # A document holds an unpaired surrogate.
+        return json.dumps(value, default=lambda number: json.loads(orjson.dumps(number))).encode()

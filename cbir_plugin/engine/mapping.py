@@ -59,6 +59,11 @@ def mapped(mapping: Json, name: str) -> Json:
     return found[-1] if len(found) == name.count(".") + 2 else {}
 
 
+def is_our_mapping(blob: Json) -> bool:
+    """Whether this mapping of a ``blob`` is ours, and not one that the engine guessed for copied values."""
+    return blob.get("type") == "binary" and bool(blob.get("doc_values"))
+
+
 def stored_fields(mapping: Json) -> dict[str, Json]:
     """Each field that has our mapping, live or not, with the meta of its blob."""
 

@@ -16,11 +16,18 @@ def best_first(scores: Mapping[DocKey, float]) -> list[DocKey]:
     return sorted(scores, key=lambda key: (-scores[key], key))
 
 
-def pin(scores: Mapping[DocKey, float], *, shown: int | None = None, silent: Sequence[Json] = ()) -> Json:
+def pin(
+    scores: Mapping[DocKey, float],
+    *,
+    shown: int | None = None,
+    silent: Sequence[Json] = (),
+    filters: Sequence[Json] = (),
+) -> Json:
     """Match exactly these documents, each with its score in (0, 1]; equal scores are set one float apart.
 
     Each score costs the engine a function, so when only the best ``shown`` can appear, the rest share one.
-    ``silent`` queries add nothing to a score, but give highlights, names and inner hits.
+    ``silent`` queries add nothing to a score, but give highlights, names and inner hits. A document that
+    fails one of ``filters`` does not match.
     """
     if not scores:
         return {"match_none": {}}
@@ -36,7 +43,8 @@ def pin(scores: Mapping[DocKey, float], *, shown: int | None = None, silent: Seq
         for key, weight in zip(keys[:apart], weights, strict=False)
     ]
     functions.append({"weight": weights[apart]})
-    members: Json = {"constant_score": {"filter": keys_filter(keys)}}
+    chosen = {"bool": {"filter": [keys_filter(keys), *filters]}} if filters else keys_filter(keys)
+    members: Json = {"constant_score": {"filter": chosen}}
     if silent:
         members = {"bool": {"must": members, "should": {"bool": {"should": list(silent), "boost": 0}}}}
     # Multiplying a constant 1, rather than replacing it, lets the boost of an enclosing query through.

@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from cbir_plugin.engine.connection import Engine, Json, Params, engine_error
+from cbir_plugin.engine.connection import Engine, Json, Params, engine_error, path
 from cbir_plugin.engine.shards import LOST_COPY
 from cbir_plugin.errors import EngineError, EngineUnavailableError
 from cbir_plugin.settings import Settings
@@ -58,19 +58,22 @@ class PatientEngine(Engine):
                 self._has_replied = True
                 return result
 
-    def bulk(self, actions: Sequence[bytes], params: Params | None = None) -> list[Json]:
-        """The result of each action, given as its one or two lines. Rejected ones are sent again."""
+    def bulk(self, index: str, actions: Sequence[bytes], params: Params | None = None) -> list[Json]:
+        """The result of each action, given as its one or two lines. Rejected ones are sent again.
+
+        The index goes in the URL, because a cluster may refuse one that is named in the body.
+        """
         results: list[Json] = []
         for chunk in _chunks(actions):
-            results += self._bulk(chunk, params)
+            results += self._bulk(path(index, "_bulk"), chunk, params)
         return results
 
-    def _bulk(self, actions: Sequence[bytes], params: Params | None) -> list[Json]:
+    def _bulk(self, url_path: str, actions: Sequence[bytes], params: Params | None) -> list[Json]:
         results: dict[int, Json] = {}
 
         def attempt() -> None:
             waiting = [at for at in range(len(actions)) if at not in results]
-            reply = self.once.call("POST", "/_bulk", b"".join(actions[at] for at in waiting), params)
+            reply = self.once.call("POST", url_path, b"".join(actions[at] for at in waiting), params)
             rejection = None
             for at, item in zip(waiting, reply["items"], strict=True):
                 (result,) = item.values()

@@ -19,7 +19,10 @@ from cbir_plugin.engine.scan import Document
 from cbir_plugin.engine.stored import ROOT, is_stored_key
 from cbir_plugin.errors import EngineError, IndexStateError
 
-_PIPELINE_KEYS = {CARRIER, "_version_type", "_if_seq_no", "_if_primary_term"}
+_PIPELINE_KEYS = {
+    *(CARRIER, "_index", "_type", "_id", "_routing"),
+    *("_version", "_version_type", "_if_seq_no", "_if_primary_term"),
+}
 _RAISES_VERSIONS = (
     "it raises each document's version by one, so a writer with external versions may get a 409"
 )
@@ -29,10 +32,14 @@ _SCRATCH = '{"price":19.90,"sizes":{"s":1,"m":2,"l":3}}'
 
 
 class Change(NamedTuple):
-    """A document and what its ``_cbir`` should be; empty removes it."""
+    """A document and what its ``_cbir`` should be; empty removes it.
+
+    It is refused if there is a ``users_key``: one with our name that holds the user's own data.
+    """
 
     document: Document
     value: Json
+    users_key: str | None = None
 
 
 class Outcome(NamedTuple):
@@ -50,11 +57,12 @@ class SafeWriter:
         self._index = index
         self._mode = mode
         self._prepared = False
+        self._sees_all = False
 
     def check(self, sample: Sequence[Document]) -> None:
         """Raise IndexStateError unless writing is safe. It changes nothing."""
         self._index.check_writable()
-        self._check_sight()
+        self.check_sight()
         self._check_final_pipeline([Change(document, {}) for document in sample])
 
     def prepare(self) -> None:
@@ -82,8 +90,13 @@ class SafeWriter:
             if not change.document.text:
                 outcomes[at] = Outcome(refusal="its source is not UTF-8 JSON; write it again as that")
                 continue
+            if change.users_key:
+                outcomes[at] = Outcome(
+                    refusal=f"its own {change.users_key} is where our values go; rename it"
+                )
+                continue
             try:
-                actions[at] = self._action(self._index.name, change)
+                actions[at] = self._action(change)
             except IndexStateError as error:
                 outcomes[at] = Outcome(refusal=f"{error}; {_OFFER_BYTES}")
         if not dry_run:
@@ -93,12 +106,12 @@ class SafeWriter:
 
     def _send(self, actions: list[bytes]) -> list[Json]:
         self.prepare()
-        results = self._engine.bulk(actions, self._params())
+        results = self._engine.bulk(self._index.name, actions, self._params())
         lost = [at for at, result in enumerate(results) if f"[{KEEP_VERSION}] does not" in str(result)]
         if lost:  # Disabling the only other index has removed the pipeline.
             self._prepared = False
             self.prepare()
-            again = self._engine.bulk([actions[at] for at in lost], self._params())
+            again = self._engine.bulk(self._index.name, [actions[at] for at in lost], self._params())
             for at, result in zip(lost, again, strict=True):
                 results[at] = result
         return results
@@ -107,9 +120,9 @@ class SafeWriter:
         # Naming a pipeline also stops the index's default one from running a second time.
         return {"pipeline": KEEP_VERSION if self._mode == "keep-version" else "_none"}
 
-    def _action(self, index_name: str, change: Change) -> bytes:
+    def _action(self, change: Change) -> bytes:
         document, ours = change.document, {ROOT: change.value} if change.value else {}
-        target = {"_index": index_name, "_id": document.id}
+        target = {"_id": document.id}
         target |= {"routing": document.routing} if document.routing else {}
         guarded = {**target, "if_seq_no": document.seq_no, "if_primary_term": document.primary_term}
         if self._mode == "keep-bytes":
@@ -136,18 +149,25 @@ class SafeWriter:
             return Outcome(refusal=str(error))
         raise error
 
-    def _check_sight(self) -> None:
-        """Credentials that cannot see every field would erase the rest. They cannot update, which shows."""
+    def check_sight(self) -> None:
+        """Raise IndexStateError for credentials that cannot see every document and field.
+
+        Their writes would erase the hidden fields, and their checkpoints would pass the hidden documents.
+        The security plugin refuses their updates, so an update that can never apply reveals them.
+        """
+        if self._sees_all:
+            return
         missing = path(check_same(self._engine, self._index).name, "_update", f"cbir-{uuid.uuid4()}")
         never_matches = {"routing": "cbir", "if_seq_no": str(2**62), "if_primary_term": "1"}
         try:
             self._engine.call("POST", missing, {"doc": {}}, never_matches)
         except EngineError as error:
-            if error.status not in (404, 409):
+            if error.status not in (404, 409) and "cluster_block_exception" not in str(error):
                 raise IndexStateError(
                     f"these credentials cannot update {self._index.name}. If document- or field-level "
-                    f"security applies to them, a write would erase what they cannot see ({error})"
+                    f"security applies to them, a run would skip or erase what they cannot see ({error})"
                 ) from None
+        self._sees_all = True
 
     def _check_final_pipeline(self, changes: Sequence[Change]) -> None:
         name = self._index.final_pipeline
@@ -158,7 +178,7 @@ class SafeWriter:
         places = [
             {"_index": self._index.name, "_id": document.id}
             | ({"_routing": document.routing} if document.routing else {})
-            for document, _ in changes
+            for document, *_ in changes
         ]
         docs = ",".join(
             f'{compact(at)[:-1]},"_source":{text}}}' for at, text in zip(places, texts, strict=True)
@@ -182,15 +202,15 @@ class SafeWriter:
         made = self._engine.call("PUT", scratch, {}, {"version": "7", "version_type": "external_gte"})
         try:
             document = Document(doc_id, None, made["_seq_no"], made["_primary_term"], 7, {}, _SCRATCH)
-            action = self._action(CATALOG_INDEX, Change(document, {}))
-            first, second = self._engine.bulk([action, action], self._params())
+            action = self._action(Change(document, {}))
+            first, second = self._engine.bulk(CATALOG_INDEX, [action, action], self._params())
             stored = self._engine.call_raw("GET", scratch)
             members = _SCRATCH[1:-1].split(",", 1)
             if b'"_version":7,' not in stored or not all(member.encode() in stored for member in members):
                 return str(first.get("error", "a scratch document changed"))
             return None if second["status"] == 409 else "a write that came too late was accepted"
         finally:
-            self._engine.bulk([ndjson([{"delete": {"_index": CATALOG_INDEX, "_id": doc_id}}])])
+            self._engine.bulk(CATALOG_INDEX, [ndjson([{"delete": {"_id": doc_id}}])])
 
 
 def _one_line(change: Change) -> str:

@@ -72,8 +72,14 @@ def _clear(engine: Engine, reply: Json) -> None:
 
 def count(engine: PatientEngine, name: str, query: Json) -> int:
     """How many documents match, on all shards."""
-    request = "POST", path(name, "_count"), {"query": query}
-    return engine.insist(lambda: from_all_shards(engine.once.call(*request)))["count"]
+    reply = search_primaries(engine, name, {"size": 0, "track_total_hits": True, "query": query})
+    return reply["hits"]["total"]["value"]
+
+
+def search_primaries(engine: PatientEngine, name: str, body: Json) -> Json:
+    """A search that sees all that was refreshed. Under segment replication a replica may lag behind."""
+    request = "POST", path(name, "_search"), body, UNTOUCHED | {"preference": "_primary"}
+    return engine.insist(lambda: _whole(engine.once.call(*request)))
 
 
 def refresh(engine: PatientEngine, index: Index, *, if_allowed: bool = False) -> None:

@@ -16,7 +16,7 @@ large, so that a number which a user searches for in all fields matches none of 
 
 import hashlib
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pybase64
@@ -32,6 +32,8 @@ _HEAD = struct.Struct("<BH")
 _ENTRY = struct.Struct("<HQH")
 CELL_BITS = 20
 _FAILURE_MARK = 0xCB1FA11 << 20
+_SHORTEST_BINARY = 86  # One code, in base64.
+_LEAST_NUMBER = 1 << 20
 
 
 class StoredPicture(NamedTuple):
@@ -48,8 +50,42 @@ def stored_name(field: str, part: str) -> str:
 
 
 def is_stored_key(key: str) -> bool:
-    """Whether a top-level key of a source is ours, whole or dotted."""
+    """Whether a top-level key of a source has our name, whole or dotted."""
     return key == ROOT or key.startswith(f"{ROOT}.")
+
+
+def is_ours(key: str, value: Any, fields: Collection[str] = ()) -> bool:
+    """Whether a top-level member of a source holds our values and nothing of the user's.
+
+    Under the names of ``fields``, which have our mapping, any of our parts will do. Under other names the
+    values must prove it themselves.
+    """
+    if key != ROOT:
+        return any(f"{key}.".startswith(f"{ROOT}.{field}.") for field in fields)
+    if not isinstance(value, dict) or not value:
+        return bool(fields) and value in (None, {})
+    return all(_is_field_value(parts, mapped=name in fields) for name, parts in value.items())
+
+
+def _is_field_value(parts: Any, *, mapped: bool) -> bool:
+    if not isinstance(parts, dict):
+        return parts is None  # A partial update that removes a picture leaves a null.
+    known = [parts[name] for name in PARTS if name in parts]
+    return bool(known or not parts) if mapped else any(map(_is_distinctive, known))
+
+
+def _is_distinctive(value: Any) -> bool:
+    """Whether a value is as large as our numbers and binaries are."""
+    if isinstance(value, list):
+        return bool(value) and _is_distinctive(value[0])
+    if isinstance(value, str):
+        return len(value) >= _SHORTEST_BINARY and " " not in value
+    return isinstance(value, int) and value >= _LEAST_NUMBER
+
+
+def users_key(source: Mapping[str, Any], fields: Collection[str]) -> str | None:
+    """A top-level key that has our name but holds the user's own data, if there is one."""
+    return next((key for key in source if is_stored_key(key) and not is_ours(key, source[key], fields)), None)
 
 
 def stored_value(source: Any, field: str) -> dict[str, Any]:

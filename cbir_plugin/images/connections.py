@@ -111,13 +111,16 @@ class Connections:
             if len(self._idle) > _MOST_IDLE:
                 self._idle.pop(0).connection.close()
 
+    def addresses(self, url: Url, public_only: bool, deadline: Deadline) -> Sequence[str]:
+        addresses = self._resolve(url.host.strip("[]"), deadline)
+        if public_only and not all(map(is_public, addresses)):
+            raise refusal(url, "is at a private address")
+        return addresses
+
     def connect(self, url: Url, public_only: bool, deadline: Deadline) -> HTTPConnection:
         """A new connection. The name is resolved once, so the address that is checked is the one used."""
         name = url.host.strip("[]")
-        addresses = self._resolve(name, deadline)
-        if public_only and not all(map(is_public, addresses)):
-            raise refusal(url, "is at a private address")
-        channel: Any = _dial(addresses, url.port, deadline)
+        channel: Any = _dial(self.addresses(url, public_only, deadline), url.port, deadline)
         try:
             channel.settimeout(deadline.left())
             if url.scheme == "https":

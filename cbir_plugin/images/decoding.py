@@ -50,6 +50,16 @@ def decode(
         raise PictureError(cause, f"this {kind.name} file cannot be decoded: {error}") from None
 
 
+def is_large(data: bytes, area: int, settings: Settings) -> bool:
+    """Whether decoding would have to wait among the large pictures. A file that will fail is not large."""
+    try:
+        kind = identify(data)
+        with closing(kind.open(data)) as image:
+            return _plan(kind, image, data, area, None) > budgets(settings.picture_memory)[1].largest_small
+    except Exception:  # Decoders raise errors of every class on bad input.
+        return False
+
+
 def thumbnail(data: bytes, *, size: int, settings: Settings = _DEFAULTS) -> bytes:
     """A JPEG of the picture, with no metadata, whose longer side is at most ``size`` pixels."""
     image = decode(data, area=size * size, settings=settings)
@@ -67,11 +77,16 @@ def _decode(
         data += bytes(16)  # the decoder looks ahead, so a whole picture without its end mark would fail
     image = kind.open(data)
     check_pixels(image.size, settings)
-    memory = _plan_jpeg(image, data, area, crop) if kind.name == "JPEG" else 0
-    memory += image.width * image.height * kind.bytes_per_pixel
+    memory = _plan(kind, image, data, area, crop)
     check_decoder_memory(memory, settings)
     with budgets(settings.picture_memory)[1].hold(memory), closing(image):
         return _render(image, area, crop)
+
+
+def _plan(kind: Format, image: ImageFile, data: bytes, area: int | None, crop: Crop | None) -> int:
+    """Prepare an opened picture for decoding. Gives the bytes that the decoder will need."""
+    memory = _plan_jpeg(image, data, area, crop) if kind.name == "JPEG" else 0
+    return memory + image.width * image.height * kind.bytes_per_pixel
 
 
 def _plan_jpeg(image: ImageFile, data: bytes, area: int | None, crop: Crop | None) -> int:

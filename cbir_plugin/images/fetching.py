@@ -39,6 +39,7 @@ class Fetcher:
     def __init__(self, policy: Policy, settings: Settings, resolver: Resolver) -> None:
         self._policy = policy
         self._settings = settings
+        self._public_hosts: set[str] = set()
         self._headers = HostHeaders(settings.fetch_headers)
         self._connections = Connections(settings.fetch_per_host, resolver)
 
@@ -56,6 +57,13 @@ class Fetcher:
                 raise _status_error(url, reply)
             url = url.follow(location.encode("latin-1").decode(errors="surrogateescape"))
         raise PictureError(Cause.HOST_ERROR, f"{first} redirects more than {_MOST_REDIRECTS} times")
+
+    def check(self, url: Url, deadline: Deadline) -> None:
+        """Raise ``PictureError`` if the policy refuses a URL. Its name is only looked up, and once."""
+        if self._policy.needs_public_address(url) and url.host not in self._public_hosts:
+            with suppress(OSError):
+                self._connections.addresses(url, True, deadline)
+            self._public_hosts.add(url.host)
 
     def reach(self, url: Url, deadline: Deadline) -> None:
         """Connect to a URL's host, and ask it for nothing."""

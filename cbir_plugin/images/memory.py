@@ -8,7 +8,7 @@ import functools
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from PIL import Image
 
@@ -16,11 +16,33 @@ from cbir_plugin.errors import Cause
 from cbir_plugin.images.limits import Deadline, TransientPictureError
 
 _FILE_SHARE = 0.25
+_SMALL_SHARE = 0.25
+"""The part of each share that is kept for small pictures, so that they never wait for large ones."""
+_SMALL_AT_ONCE = 4
 _MAPPED_BYTES = 64 << 20
 
 
 class PixelBudget:
-    """Admits decoders in turn while their pixels fit. One that can never fit runs alone."""
+    """Admits decoders while their pixels fit. Small, large and oversize pictures each wait in their own line.
+
+    An oversize picture, which could never fit, runs outside the limit, one at a time.
+    """
+
+    def __init__(self, limit: int) -> None:
+        reserved = int(limit * _SMALL_SHARE)
+        self.largest_small = reserved // _SMALL_AT_ONCE
+        self._largest = limit - reserved
+        self._small, self._large, self._oversize = _Line(reserved), _Line(self._largest), _Line(0)
+
+    def hold(self, size: int) -> AbstractContextManager[None]:
+        """Count ``size`` bytes until the block ends."""
+        if size <= self.largest_small:
+            return self._small.hold(size)
+        return (self._large if size <= self._largest else self._oversize).hold(size)
+
+
+class _Line:
+    """Admits callers in turn while their bytes fit. One that can never fit runs alone."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -30,7 +52,6 @@ class PixelBudget:
 
     @contextmanager
     def hold(self, size: int) -> Iterator[None]:
-        """Count ``size`` bytes until the block ends."""
         with self._turn, self._freed:
             self._freed.wait_for(lambda: not self._used or self._used + size <= self._limit)
             self._used += size
@@ -67,9 +88,9 @@ class FileBudget:
             start = time.monotonic()
             patience = min(deadline.callers - start, threading.TIMEOUT_MAX)
             with self._freed:
-                if not self._freed.wait_for(lambda: self._fits(size) or not self._overdrawn, patience):
+                if not self._freed.wait_for(lambda: self._fits(held, size) or not self._overdrawn, patience):
                     raise TransientPictureError(Cause.TIMED_OUT, "other pictures filled picture_memory")
-                if self._fits(size):
+                if self._fits(held, size):
                     self._used += size
                     held += size
                 else:
@@ -84,8 +105,9 @@ class FileBudget:
                 self._overdrawn &= not outside
                 self._freed.notify_all()
 
-    def _fits(self, size: int) -> bool:
-        return self._used + size <= self._limit
+    def _fits(self, held: int, size: int) -> bool:
+        reserved = self._limit * _SMALL_SHARE
+        return self._used + size <= self._limit - (reserved if held + size > reserved / _SMALL_AT_ONCE else 0)
 
 
 @functools.cache

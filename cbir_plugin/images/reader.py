@@ -13,7 +13,7 @@ from cbir_plugin.images.fetching import Fetcher
 from cbir_plugin.images.files import check_folder, read_file
 from cbir_plugin.images.limits import Deadline, TransientPictureError, check_bytes
 from cbir_plugin.images.memory import budgets
-from cbir_plugin.images.policy import Policy
+from cbir_plugin.images.policy import Policy, refusal
 from cbir_plugin.images.references import clean_reference, inline_bytes, is_inline, locate, parse_place
 from cbir_plugin.images.urls import Url
 from cbir_plugin.settings import Settings
@@ -51,6 +51,16 @@ class Reader:
                     yield data
                     return
             time.sleep(wait)
+
+    def check(self, reference: str, *, base: str | None) -> None:
+        """Raise ``PictureError`` if the reference is malformed or not allowed. Nothing is read."""
+        if is_inline(reference):
+            return
+        place = locate(reference, base)
+        if isinstance(place, Url):
+            self._fetcher.check(place, self._deadline(None))
+        elif not any(map(self._policy.admit_path, place)):
+            raise refusal(repr(place[0][:300]))
 
     def check_base(self, base: str) -> None:
         """Raise ``PictureError`` if the base is refused, is not a folder, or its host takes no connection."""

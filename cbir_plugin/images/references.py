@@ -63,6 +63,11 @@ def is_inline(reference: str) -> bool:
     return len(head) >= 24 and recognise(_from_base64(head[: len(head) // 4 * 4].encode())) is not None
 
 
+def is_relative(reference: str) -> bool:
+    """Whether what the reference names may depend on the base."""
+    return not (_SCHEME.match(reference) or _FILE_URI.fullmatch(reference) or is_inline(reference))
+
+
 def inline_bytes(reference: str) -> bytes:
     """The bytes in a ``data:`` URI or in bare base64."""
     try:

@@ -6,11 +6,12 @@ from typing import Any
 
 from cbir_plugin.engine.catalog import Catalog
 from cbir_plugin.engine.connection import Client, Json, as_engine, ndjson, path, url_params
-from cbir_plugin.engine.json_text import compact
+from cbir_plugin.engine.json_text import compact, load
 from cbir_plugin.images import Reader
+from cbir_plugin.ingest.delivery import deliver
 from cbir_plugin.ingest.operations import Operation
 from cbir_plugin.ingest.processor import Processor
-from cbir_plugin.ingest.rewriting import Rewriter, Tally
+from cbir_plugin.ingest.rewriting import Write
 from cbir_plugin.settings import Settings
 
 type Body = Json | str | bytes
@@ -21,13 +22,15 @@ _DEFAULTS = Settings()
 class VisualWriter:
     """Writes as the proxy does. Keep one for the life of the application; it is thread-safe.
 
-    Keyword arguments become URL parameters. Each method returns the engine's reply, in which ``cbir``
-    counts the pictures that were described, failed or left pending, and raises EngineError if it refuses.
+    Keyword arguments become URL parameters, but ``refetch=True`` reads the pictures even if their references
+    are unchanged. Each method returns the engine's reply, in which ``cbir`` counts the pictures that were
+    described, failed, left pending and, if any were, reused. It raises EngineError if the engine refuses.
     """
 
     def __init__(self, client: Client, settings: Settings = _DEFAULTS) -> None:
         self._engine = as_engine(client)
-        self._rewriter = Rewriter(Catalog(), Processor(Reader(settings.allow, settings), settings))
+        self._catalog = Catalog()
+        self._processor = Processor(Reader(settings.allow, settings), settings)
 
     def index(self, index: str, body: Body, id: str | int | None = None, **params: Any) -> Json:
         """Add or replace a document."""
@@ -45,8 +48,8 @@ class VisualWriter:
         """Many writes, as the lines of a ``_bulk`` request or as its text."""
         given = url_params(params)
         data = _bytes(body) if isinstance(body, str | bytes) else ndjson(body)
-        data, tally = self._rewriter.bulk(self._engine, data, index, given.get("routing"))
-        return self._send(path(index or "", "_bulk"), data, given, tally)
+        write = Write(self._catalog, self._processor, self._engine, data, index, given.get("routing"))
+        return self._send(path(index or "", "_bulk"), write, given)
 
     def _single(
         self,
@@ -59,11 +62,16 @@ class VisualWriter:
     ) -> Json:
         given, doc_id = url_params(params), None if id is None else str(id)
         operation = Operation(action, index, doc_id, given.get("routing"), _bytes(body))
-        data, tally = self._rewriter.single(self._engine, operation)
-        return self._send(path(index, endpoint, doc_id or ""), data, given, tally)
+        write = Write(self._catalog, self._processor, self._engine, operation)
+        return self._send(path(index, endpoint, doc_id or ""), write, given)
 
-    def _send(self, url_path: str, data: bytes, params: Mapping[str, str], tally: Tally | None) -> Json:
-        return self._engine.call("POST", url_path, data, params) | {"cbir": asdict(tally or Tally())}
+    def _send(self, url_path: str, write: Write, params: dict[str, str]) -> Json:
+        write.describe(refetch=params.pop("refetch", None) == "true")
+        data = deliver(
+            write, write.body(), lambda body: self._engine.call_raw("POST", url_path, body, params)
+        )
+        counts = {name: count for name, count in asdict(write.tally()).items() if count or name != "reused"}
+        return load(data) | {"cbir": counts}
 
 
 def _bytes(body: Body) -> bytes:

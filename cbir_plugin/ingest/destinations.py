@@ -1,19 +1,32 @@
 """Where a write will land, and what is there now. Every call is made with the writer's own credentials."""
 
+import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from cbir_plugin.engine.catalog import Enabled, fields_by_index
 from cbir_plugin.engine.connection import Engine, Json, path
+from cbir_plugin.engine.json_text import load
 from cbir_plugin.engine.stored import ROOT, source_names
 from cbir_plugin.errors import CbirError, EngineError
 from cbir_plugin.ingest.operations import Operation
+from cbir_plugin.settings import MEGABYTE
+
+_FIRST_READ = 32
+_BYTES_A_READ = 8 * MEGABYTE
+
+_log = logging.getLogger("cbir")
 
 
 class Destination(NamedTuple):
-    """The enabled fields of the index that takes a target's writes, and how to read from it."""
+    """The enabled fields of the index that takes a target's writes, and how to read from it.
+
+    ``indices`` are all those behind the target.
+    """
 
     fields: list[Enabled]
+    indices: Sequence[str] = ()
     read_as: str = ""
     routing: str | None = None
 
@@ -24,35 +37,56 @@ def destination(engine: Engine, target: str) -> Destination | None:
         return Destination([])  # The engine refuses to write to these.
     try:
         indices = fields_by_index(engine, target)
+        names = list(indices)
         if not any(indices.values()):
-            return Destination([])
-        if len(indices) == 1 and not next(iter(indices)).startswith(f".ds-{target}-"):
-            return Destination(next(iter(indices.values())), target)
+            return Destination([], names)
         if backing := [name for name in indices if name.startswith(f".ds-{target}-")]:
-            return Destination(indices[max(backing)], max(backing))
+            return Destination(indices[max(backing)], names, max(backing))
+        if len(indices) == 1:
+            return Destination(indices[names[0]], names, target)
         for name, found in engine.call("GET", path(target, "_alias", target)).items():
             if (alias := found["aliases"].get(target, {})).get("is_write_index"):
-                return Destination(indices.get(name, []), name, alias.get("index_routing"))
+                return Destination(indices.get(name, []), names, name, alias.get("index_routing"))
     except CbirError as error:
         if not isinstance(error, EngineError) or error.status != 404:
+            _log.warning("a write to %s is not described: its mapping cannot be read (%s)", target, error)
             return None
     return Destination([])
 
 
-def present_sources(engine: Engine, writes: Sequence[tuple[Operation, Destination]]) -> list[Json | None]:
-    """The parts of each document that concern us: empty if it does not exist, None if it cannot be read."""
-    docs = []
-    for operation, place in writes:
-        updated = place.fields if operation.action == "update" else []
-        roots = [name for each in updated for name in source_names(each.field)]
-        routing = operation.routing or place.routing
-        named = {"_index": place.read_as, "_id": operation.id, "_source": [ROOT, *roots]}
-        docs.append(named | ({"routing": routing} if routing else {}))
-    try:
-        found = engine.call("POST", "/_mget", {"docs": docs})["docs"] if docs else []
-    except CbirError:
-        return [None] * len(docs)
-    return [
-        None if "found" not in each else {ROOT: None} | each.get("_source", {}) if each["found"] else {}
-        for each in found
-    ]
+def present_sources(
+    engine: Engine, writes: Sequence[tuple[Operation, Destination]], most_bytes: int
+) -> list[Json | None]:
+    """The parts of each document that concern us: empty if it does not exist, None if it was not read.
+
+    Reading stops once about ``most_bytes`` have come, since a document may hold megabytes of descriptors.
+    """
+    sources: list[Json | None] = [None] * len(writes)
+    by_index = defaultdict(list)
+    for at, (_, place) in enumerate(writes):
+        by_index[place.read_as].append(at)
+    for name, waiting in by_index.items():
+        count = _FIRST_READ
+        while waiting and most_bytes > 0:
+            batch, waiting = waiting[:count], waiting[count:]
+            try:
+                data = engine.call_raw(
+                    "POST", path(name, "_mget"), {"docs": [_wanted(*writes[at]) for at in batch]}
+                )
+                found = load(data)["docs"]
+            except (CbirError, ValueError) as error:
+                _log.warning("updates to %s stay pending: its documents cannot be read (%s)", name, error)
+                break
+            for at, each in zip(batch, found, strict=True):
+                if "found" in each:
+                    sources[at] = {ROOT: None} | each.get("_source", {}) if each["found"] else {}
+            most_bytes -= len(data)
+            count = max(1, min(8 * count, _BYTES_A_READ * len(batch) // len(data)))
+    return sources
+
+
+def _wanted(operation: Operation, place: Destination) -> Json:
+    updated = place.fields if operation.action == "update" else []
+    roots = [name for each in updated for name in source_names(each.field)]
+    routing = operation.routing or place.routing
+    return {"_id": operation.id, "_source": [ROOT, *roots]} | ({"routing": routing} if routing else {})

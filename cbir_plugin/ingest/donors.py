@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from cbir_plugin.engine.connection import Engine, path
+from cbir_plugin.engine.connection import Engine
 from cbir_plugin.engine.stored import StoredPicture, stored_name
+from cbir_plugin.engine.target import Target
 from cbir_plugin.ingest.state import Stored
 from cbir_plugin.ingest.work import Work
 
 _AT_ONCE = 500
-_LENIENT = {"ignore_unavailable": "true", "allow_no_indices": "true", "search_pipeline": "_none"}
+_LENIENT = {"ignore_unavailable": "true", "allow_no_indices": "true"}
 
 
 def borrow(engine: Engine, donor: str, field: str, works: Sequence[Work]) -> None:
@@ -21,10 +22,10 @@ def borrow(engine: Engine, donor: str, field: str, works: Sequence[Work]) -> Non
         body = {
             "query": {"bool": {"filter": {"terms": {reference: asked}}}},
             "size": len(asked),
-            "stored_fields": "_none_",
+            "_source": False,
             "docvalue_fields": [blob, reference],
         }
-        hits = engine.call("POST", path(donor, "_search"), body, _LENIENT)["hits"]["hits"]
+        hits = Target(engine, donor, _LENIENT).search(body)["hits"]["hits"]
         before = len(wanted)
         for fields in (hit.get("fields", {}) for hit in hits):
             wanted.difference_update(fields.get(reference, ()))

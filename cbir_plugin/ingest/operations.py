@@ -25,6 +25,7 @@ class Operation:
     id: str | None = None
     routing: str | None = None
     body: bytes = b""
+    action_line: bytes = b""
 
 
 class Bulk:
@@ -40,6 +41,7 @@ class Bulk:
         for _, line in lines:
             if not (operation := _operation(line, target, routing)):
                 continue
+            operation.action_line = line
             if operation.action != "delete":
                 at, operation.body = next(lines, (-1, b""))
                 if at < 0:

@@ -5,20 +5,23 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable
+import weakref
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, Self
 
 from cbir_plugin.descriptors import describe
+from cbir_plugin.descriptors.frame import WORKING_AREA
 from cbir_plugin.engine.catalog import FieldSettings
 from cbir_plugin.errors import Cause, PictureError
-from cbir_plugin.images import Reader, is_inline
+from cbir_plugin.images import Reader, is_inline, is_large
 from cbir_plugin.ingest.work import Work
 from cbir_plugin.ingest.workers import Workers
 from cbir_plugin.settings import Settings
 
 _HOST = re.compile(r"(?:https?:)?//([^/?#]*)", re.IGNORECASE)
 _HOST_LANES = 7
+_POLL_SECONDS = 0.05
 _SPARE_LOCAL_THREADS = 2
 
 
@@ -33,7 +36,9 @@ class Processor:
         self.settings = settings
         self.jobs = settings.jobs or os.process_cpu_count() or 1
         self._cores = threading.Semaphore(self.jobs)
+        self._cores_for_large = threading.Semaphore(self.jobs)
         self._workers = Workers(self.jobs if processes else 0, self._cores, settings)
+        self.sessions_by_host = weakref.WeakValueDictionary[str, set[Session]]()
         self.local_threads = max(self.jobs + _SPARE_LOCAL_THREADS, self._workers.appetite)
 
     def close(self) -> None:
@@ -47,7 +52,9 @@ class Processor:
             with self.reader.open(reference, base=field.base, deadline=deadline) as data:
                 if blob := self._workers.blob(data, field.stored):
                     return blob
-                with self._cores:
+                # A write's large picture may wait long for memory, and must not keep a core meanwhile.
+                large = deadline and is_large(data, WORKING_AREA, self.settings)
+                with self._cores_for_large if large else self._cores:
                     if _is_past(deadline):
                         return None
                     return describe(data, descriptors=field.stored, settings=self.settings).pack()
@@ -75,6 +82,7 @@ class Session:
         self._processor = processor
         self._deadline = deadline
         self._hosts: dict[str, int] = {}
+        self._sharing: list[set[Session]] = []
         self._lanes: dict[int | None, ThreadPoolExecutor] = {}
 
     def __enter__(self) -> Self:
@@ -83,6 +91,8 @@ class Session:
     def __exit__(self, *error: object) -> None:
         for lane in self._lanes.values():
             lane.shutdown(wait=False, cancel_futures=True)
+        for sharing in self._sharing:
+            sharing.discard(self)
 
     def start(self, works: Iterable[Work], field: FieldSettings) -> list[Started]:
         """Begin to read what the works miss, each distinct reference once."""
@@ -96,12 +106,18 @@ class Session:
                 started.append(Started(work, at, futures[reference]))
         return started
 
-    def finish(self, started: list[Started]) -> None:
-        """Wait for these pictures, until the deadline at most, and settle those that came."""
-        seconds = None if self._deadline is None else max(0, self._deadline - time.monotonic())
-        done, _ = concurrent.futures.wait({each.future for each in started}, seconds)
+    def finish(self, started: list[Started], must_hurry: Callable[[], bool] = lambda: False) -> None:
+        """Wait for these pictures, until the deadline or ``must_hurry``, and settle those that came."""
+        waiting = [each.future for each in started]
+        while waiting and not _is_past(self._deadline):
+            if waiting[-1].done():
+                waiting.pop()
+            elif must_hurry():
+                break
+            else:
+                concurrent.futures.wait(waiting[-1:], _POLL_SECONDS)
         for work, at, future in started:
-            if future in done and (outcome := future.result()) is not None:
+            if future.done() and (outcome := future.result()) is not None:
                 work.settle(at, outcome)
 
     def _lane(self, reference: str, base: str | None) -> ThreadPoolExecutor:
@@ -114,6 +130,11 @@ class Session:
         if key not in self._lanes:
             processor = self._processor
             threads = processor.jobs + processor.settings.fetch_per_host if host else processor.local_threads
+            # Many writes that wait for one host share its connections, so each needs fewer threads.
+            sharing = processor.sessions_by_host.setdefault(host[1] if host else "", set())
+            sharing.add(self)
+            self._sharing.append(sharing)
+            threads = max(processor.jobs, threads // len(sharing))
             self._lanes[key] = ThreadPoolExecutor(threads, "cbir-picture")
         return self._lanes[key]
 

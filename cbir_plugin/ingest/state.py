@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
 
 from cbir_plugin.descriptors import is_intact
 from cbir_plugin.engine.catalog import FieldSettings
 from cbir_plugin.engine.connection import Json
+from cbir_plugin.engine.json_text import as_list
 from cbir_plugin.engine.stored import (
     CELL_BITS,
     StoredPicture,
@@ -44,7 +44,7 @@ class Stored:
     @classmethod
     def of(cls, value: Json) -> Stored:
         """Never raises, whatever the value holds."""
-        failures = _listed(value.get("failure"))
+        failures = as_list(value.get("failure"))
         causes = {_CAUSES[key] for key in failures if isinstance(key, int) and key in _CAUSES}
         try:
             pictures = unpack_pictures(value["blob"]) if "blob" in value else []
@@ -60,7 +60,7 @@ class Stored:
 
     def is_encoded_by(self, model_id: str) -> bool:
         """Whether a search with this model finds the pictures."""
-        cells = _listed(self.value.get("cell"))
+        cells = as_list(self.value.get("cell"))
         try:
             return (
                 self.value.get("model") == model_key(model_id)
@@ -81,7 +81,3 @@ class Stored:
         if not self.pictures:
             return State.FAILED
         return State.DESCRIBED if any(map(self.is_encoded_by, settings.models)) else State.STALE
-
-
-def _listed(value: Any) -> list[Any]:
-    return [] if value is None else value if isinstance(value, list) else [value]

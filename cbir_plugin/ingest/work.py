@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from cbir_plugin.descriptors import Description
+from cbir_plugin.descriptors import DESCRIPTORS, Description
 from cbir_plugin.engine.catalog import FieldSettings
 from cbir_plugin.engine.connection import Json
 from cbir_plugin.engine.stored import (
@@ -22,6 +22,9 @@ from cbir_plugin.sketch import SketchModel
 MAX_PICTURES = 1000
 """Only this many of a field's values are described."""
 
+_VALUE_BYTES = 200  # The names and numbers of a field's value.
+_PICTURE_BYTES = 180  # A picture's code, cell, digest and headers.
+
 PASSING_CAUSES = (
     Cause.NOT_ALLOWED,
     Cause.ACCESS_DENIED,
@@ -36,7 +39,9 @@ class Work:
     """The references of a field, with the blobs and errors that are known for them so far.
 
     ``missing`` holds the references that must still be read, by position. Pictures that failed before
-    are among them if ``retry`` is set, or if anything else about the field has changed.
+    are among them if ``retry`` is set, or if anything else about the field has changed. With ``refetch`` all
+    are, and the stored descriptors stand in for any picture that fails without being gone. ``read`` holds the
+    positions whose pictures were read.
     """
 
     def __init__(
@@ -51,6 +56,7 @@ class Work:
         self.references = references
         self.stored = stored
         self.blobs: dict[int, bytes] = {}
+        self.read: set[int] = set()
         self.errors: dict[int, PictureError] = {}
         self.missing = {at: reference for at, reference in references.items() if at < MAX_PICTURES}
         self._names = settings.stored
@@ -70,6 +76,12 @@ class Work:
         return self._old_causes | {error.cause for error in self.errors.values()}
 
     @property
+    def most_bytes(self) -> int:
+        """About how much its value adds to a request, if every picture is described."""
+        description = sum(DESCRIPTORS[name].size for name in self._names)
+        return _VALUE_BYTES + len(self._digests) * (description * 4 // 3 + _PICTURE_BYTES)
+
+    @property
     def wanted_digests(self) -> list[int]:
         return [self._digests[at] for at in self.missing]
 
@@ -87,14 +99,21 @@ class Work:
             if len(kept) == len(self._names) and not self._refetch:
                 del self.missing[at]
 
+    def forget(self, positions: Iterable[int]) -> None:
+        """Drop what is stored at these positions, whose references now name other files."""
+        for at in self._digests.keys() & set(positions):
+            self.blobs.pop(at, None)
+            self.missing[at] = self.references[at]
+
     def settle(self, at: int, outcome: bytes | PictureError) -> None:
         """Record what came of reading one missing reference."""
         del self.missing[at]
         if isinstance(outcome, bytes):
             self.blobs[at] = outcome
+            self.read.add(at)
             return
         self.errors[at] = outcome
-        if self._refetch and outcome.cause not in PASSING_CAUSES:
+        if self._refetch and outcome.cause == Cause.NOT_FOUND:
             self.blobs.pop(at, None)
 
     def follow(self, earlier: Work) -> None:

@@ -13,6 +13,7 @@ from werkzeug.routing import PathConverter, Rule
 from cbir_plugin.engine.connection import OWN_CALL_HEADER, HttpEngine
 from cbir_plugin.errors import CbirError, EngineError, NotFoundError, UsageError
 from cbir_plugin.proxy import page, searches, writes
+from cbir_plugin.proxy.bodies import release_body
 from cbir_plugin.proxy.context import Services
 from cbir_plugin.proxy.forward import forward
 from cbir_plugin.proxy.monitoring import monitor
@@ -48,11 +49,13 @@ def create_app(settings: Settings) -> Flask:
     app.url_map.merge_slashes = app.url_map.strict_slashes = False
     app.url_map.converters["anything"] = _Anything
     shared = app.extensions["cbir"] = Services(settings, engine=HttpEngine(settings, anonymous=True))
-    _ = shared.reader, shared.query_reader  # A wrong allow list stops the start, not the first request.
+    # Made now, so that a wrong allow list stops the start, and no two threads each make their own.
+    _ = shared.processor, shared.query_reader, shared.ranking_slots
 
     monitor(app)
     app.url_value_preprocessor(_decode_segments)
     app.before_request(_refuse_own_calls)
+    app.teardown_request(release_body)
     app.register_error_handler(Exception, _report)
     for blueprint in (page.blueprint, searches.blueprint, writes.blueprint):
         app.register_blueprint(blueprint)

@@ -1,17 +1,15 @@
 """What a route knows: the process's services, and the caller's own access to the engine."""
 
-import gzip
-import io
-import zlib
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import IO
+from pathlib import Path
 
 from flask import current_app, g, request
 
 from cbir_plugin.engine.connection import HttpEngine
-from cbir_plugin.errors import BodyTooLargeError, UsageError
 from cbir_plugin.ingest import Processor
+from cbir_plugin.proxy.scratch import shared_folder
 from cbir_plugin.search.context import Resources
 
 HOP_BY_HOP = frozenset(
@@ -22,7 +20,7 @@ UNDERSCORED_HEADERS = frozenset({"opendistro_security_impersonate_as", "security
 """The security plugin's headers that have underscores, which WSGI cannot tell from hyphens."""
 
 ABOUT_THE_BODY = ("content-type", "content-encoding", "accept", "accept-encoding")
-_NOT_THE_CALLERS = HOP_BY_HOP | {"host", "expect", "content-length", *ABOUT_THE_BODY}
+_NOT_THE_CALLERS = HOP_BY_HOP | {"host", "expect", "content-length", "x-cbir-refetch", *ABOUT_THE_BODY}
 _RESPELLED = {name.replace("_", "-"): name for name in UNDERSCORED_HEADERS}
 
 
@@ -31,6 +29,10 @@ class Services(Resources):
     """All that the requests of one process share. ``engine`` carries nobody's credentials."""
 
     engine: HttpEngine
+    turns: Path = field(default_factory=lambda: shared_folder("cbir-writes-"))
+    """The folder in which writes keep their order."""
+    held: Counter[int] = field(default_factory=Counter)
+    """The bytes of each request's body in memory, by thread."""
 
     @cached_property
     def processor(self) -> Processor:
@@ -54,41 +56,3 @@ def caller_engine() -> HttpEngine:
             }
         )
     return g.engine
-
-
-def sent_body() -> bytes:
-    """The request's body as it was sent, within the limit."""
-    if "sent" not in g:
-        limit = services().settings.max_body_bytes
-        if (request.content_length or 0) > limit:
-            raise _too_large(limit)
-        g.sent = _within(request.stream, limit)
-    return g.sent
-
-
-def request_body() -> bytes:
-    """The request's body, decompressed, within the limit."""
-    encoding = request.headers.get("content-encoding", "identity").lower()
-    if not sent_body() or encoding not in ("gzip", "x-gzip", "deflate", "x-deflate"):
-        return sent_body()
-    limit = services().settings.max_body_bytes
-    try:
-        if encoding.endswith("gzip"):
-            return _within(gzip.GzipFile(fileobj=io.BytesIO(sent_body())), limit)
-        return _within(io.BytesIO(zlib.decompressobj().decompress(sent_body(), limit + 1)), limit)
-    except (OSError, EOFError, zlib.error) as error:
-        raise UsageError(f"the body is not valid {encoding} data: {error}") from None
-
-
-def _within(stream: IO[bytes] | gzip.GzipFile, limit: int) -> bytes:
-    parts, size = [], 0
-    while part := stream.read(1 << 16):
-        parts.append(part)
-        size += len(part)
-        if size > limit:
-            raise _too_large(limit)
-    return b"".join(parts)
-
-
-def _too_large(limit: int) -> BodyTooLargeError:
-    return BodyTooLargeError(f"the request's body is larger than {limit} bytes (max_body_bytes)")

@@ -2,15 +2,18 @@
 
 import gzip
 import zlib
-from collections.abc import Collection, Iterable, Iterator
-from urllib.parse import unquote_plus
+from collections.abc import Callable, Collection, Iterable, Iterator
+from urllib.parse import unquote, unquote_plus
 
 import urllib3
 from flask import Response, request
 
+from cbir_plugin.engine.catalog import fields_by_index
 from cbir_plugin.engine.hiding import hide_stored, without_stored
 from cbir_plugin.engine.stored import ROOT
-from cbir_plugin.proxy.context import ABOUT_THE_BODY, HOP_BY_HOP, caller_engine, sent_body
+from cbir_plugin.errors import CbirError
+from cbir_plugin.proxy.bodies import sent_body
+from cbir_plugin.proxy.context import ABOUT_THE_BODY, HOP_BY_HOP, caller_engine
 
 _DOCUMENT_ENDPOINTS = frozenset(
     {"_search", "_msearch", "_doc", "_source", "_mget", "_update", "_bulk", "_explain"}
@@ -24,6 +27,8 @@ _CHUNK = 1 << 16
 _WHOLE = 1 << 20
 _WORTH_COMPRESSING = 1 << 10
 
+type Sender = Callable[[str, bytes | None], urllib3.BaseHTTPResponse]
+
 
 class _Relayed(Response):
     """A reply whose headers are the engine's, with none made up."""
@@ -35,40 +40,41 @@ class _Relayed(Response):
 def forward(body: bytes | None = None) -> Response:
     """The engine's reply to the current request, or to the same request with an uncompressed ``body``."""
     endpoints = _DOCUMENT_ENDPOINTS.intersection(request.path.split("/")) if request.method != "HEAD" else ()
-    reply = send(body, documents=bool(endpoints), adding=_exclusion(endpoints))
+    reply = sender(documents=bool(endpoints), adding=_exclusion(endpoints))(request.path, body)
     hide = bool(endpoints) and "json" in reply.headers.get("content-type", "")
+    is_source = request.path.split("/")[2:3] == ["_source"]
     if request.method == "HEAD":
         reply.drain_conn()
         return _relayed(reply, [], reply.headers.get("content-length"))
     if reply.length_remaining is not None and reply.length_remaining <= _WHOLE:
         data = caller_engine().read(reply)
-        return whole(reply, without_stored(data) if hide else data)
+        return whole(reply, without_stored(data, is_source=is_source) if hide else data)
     if not hide:
         return _relayed(reply, _chunks(reply), reply.headers.get("content-length"))
-    if not _may_compress(reply):
-        return _relayed(reply, hide_stored(_chunks(reply)), None)
-    return _relayed(reply, _compressed(hide_stored(_chunks(reply))), None, gzipped=True)
+    chunks, gzipped = hide_stored(_chunks(reply), is_source=is_source), _may_compress(reply)
+    return _relayed(reply, _compressed(chunks) if gzipped else chunks, None, gzipped=gzipped)
 
 
-def send(
-    body: bytes | None, *, documents: bool, without: Collection[str] = (), adding: str = ""
-) -> urllib3.BaseHTTPResponse:
-    """Send the current request with its raw URI, and give the reply unread.
+def sender(*, documents: bool, without: Collection[str] = (), adding: str = "") -> Sender:
+    """A function that sends the current request to a path, with a body in place of its own, from any thread.
 
     A reply with ``documents`` is asked for uncompressed; ``without`` and ``adding`` change URL parameters.
     """
+    engine, method, sent = caller_engine(), request.method, sent_body()
     headers = {name: request.headers[name] for name in ABOUT_THE_BODY if name in request.headers}
-    if body is not None:
-        headers.pop("content-encoding", None)
     if documents:
         headers.pop("accept-encoding", None)
+    uncompressed = {name: value for name, value in headers.items() if name != "content-encoding"}
     given = request.query_string.decode("latin-1").split("&")
     kept = [part for part in (*given, adding) if part and unquote_plus(part.partition("=")[0]) not in without]
-    target = request.path + ("?" + "&".join(kept) if kept else "")
-    payload = sent_body() if body is None else body
-    return caller_engine().send(
-        request.method, target, payload or None, headers, None if documents else _LONG_TASK
-    )
+    query, seconds = "?" + "&".join(kept) if kept else "", None if documents else _LONG_TASK
+
+    def send(path: str, body: bytes | None) -> urllib3.BaseHTTPResponse:
+        if body is None:
+            return engine.send(method, path + query, sent or None, headers, seconds)
+        return engine.send(method, path + query, body or None, uncompressed, seconds)
+
+    return send
 
 
 def whole(reply: urllib3.BaseHTTPResponse, data: bytes) -> Response:
@@ -93,7 +99,17 @@ def _exclusion(endpoints: Collection[str]) -> str:
     reads = request.method == "GET" or (request.method == "POST" and "_doc" not in endpoints)
     plain = reads and "/_search/" not in request.path.rstrip("/")
     chosen = any(word in request.query_string + sent_body() for word in (b"_source", b"_fields"))
-    return f"_source_excludes={ROOT}" if plain and not chosen and not request.content_encoding else ""
+    wanted = plain and not chosen and not request.content_encoding
+    return f"_source_excludes={ROOT}" if wanted and _is_all_enabled() else ""
+
+
+def _is_all_enabled() -> bool:
+    """In an index that is not enabled, a key with our name is the user's."""
+    target = unquote(request.path.split("/")[1])
+    try:
+        return not target.startswith("_") and all(fields_by_index(caller_engine(), target).values())
+    except CbirError:
+        return False
 
 
 def _may_compress(reply: urllib3.BaseHTTPResponse) -> bool:

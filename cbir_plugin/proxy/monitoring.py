@@ -1,14 +1,18 @@
 """Health, metrics and the request log. None of them shows a picture, a credential, an id or a query."""
 
+import gzip
+import json
 import logging
 import os
+import re
 import time
+from datetime import UTC, datetime
 
-import orjson
 from flask import Flask, Response, g, request
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from cbir_plugin.engine.connection import Json
 from cbir_plugin.errors import EngineUnavailableError
 from cbir_plugin.proxy.context import caller_engine
 
@@ -17,6 +21,18 @@ log = logging.getLogger("cbir.requests")
 _HEALTH_SECONDS = 5
 _KINDS = {"writes": "write", "searches": "search", "page": "page"}
 _BUCKETS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_ERROR_TYPE = re.compile(rb'"type"\s*:\s*"(\w{1,100})"')
+
+
+class JsonLines(logging.Formatter):
+    """Writes each record, a traceback too, as one JSON object on one line."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {"time": datetime.fromtimestamp(record.created, UTC), "level": record.levelname.lower()}
+        entry |= record.msg if isinstance(record.msg, dict) else {"message": record.getMessage()}
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(entry, separators=(",", ":"), default=datetime.isoformat)
 
 
 def monitor(app: Flask) -> None:
@@ -38,10 +54,9 @@ def monitor(app: Flask) -> None:
         requests.labels(kind, response.status_code).inc()
         seconds.labels(kind).observe(taken)
         if log.isEnabledFor(logging.INFO):
-            entry = {"method": request.method, "path": _without_ids(request.path), "kind": kind}
-            log.info(
-                orjson.dumps(entry | {"status": response.status_code, "ms": round(taken * 1e3, 1)}).decode()
-            )
+            entry: Json = {"method": request.method, "path": _without_ids(request.path), "kind": kind}
+            entry |= {"status": response.status_code, "ms": round(taken * 1e3, 1)}
+            log.info(entry | ({"error": _error_type(response)} if response.status_code >= 400 else {}))
         return response
 
     @app.get("/_cbir/health")
@@ -60,6 +75,14 @@ def monitor(app: Flask) -> None:
             source = CollectorRegistry()
             MultiProcessCollector(source)
         return Response(generate_latest(source), content_type=CONTENT_TYPE_LATEST)
+
+
+def _error_type(response: Response) -> str:
+    """The first type that an error's body gives, or the status in words, as for a missing document."""
+    body = b"" if response.is_streamed else response.get_data()
+    body = gzip.decompress(body) if body and response.content_encoding == "gzip" else body
+    found = _ERROR_TYPE.search(body) if b'"error"' in body[:20] else None
+    return found[1].decode() if found else response.status.partition(" ")[2].lower().replace(" ", "_")
 
 
 def _without_ids(path: str) -> str:

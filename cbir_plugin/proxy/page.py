@@ -7,8 +7,8 @@ from flask.typing import ResponseReturnValue
 
 from cbir_plugin.engine.catalog import Enabled, enabled_fields
 from cbir_plugin.engine.connection import Engine
-from cbir_plugin.engine.documents import Target
 from cbir_plugin.engine.stored import field_references, source_names, stored_name
+from cbir_plugin.engine.target import Target
 from cbir_plugin.errors import NotFoundError, UsageError
 from cbir_plugin.images import thumbnail
 from cbir_plugin.proxy.context import caller_engine, services
@@ -70,7 +70,7 @@ def _thumbnail() -> Response:
     enabled = _enabled(engine)
     field = enabled[0].field
     body = {"_source": source_names(field)}
-    hit = Target(engine, _required("index")).document(doc_id, body, request.args.get("routing"))
+    hit = Target(engine, _required("index"), pipeline={}).document(doc_id, body, request.args.get("routing"))
     position = request.args.get("picture")
     references = field_references(hit.get("_source", {}), field)
     reference = next((text for at, text in references.items() if position in (None, str(at))), None)

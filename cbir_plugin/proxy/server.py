@@ -1,27 +1,30 @@
 """The proxy on a production WSGI server."""
 
-import atexit
 import ctypes
 import gc
 import logging
 import os
 import platform
-import shutil
+import resource
 import socket
 import ssl
-import sys
-import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
 from threadpoolctl import threadpool_limits
 
+from cbir_plugin.engine.hiding import without_stored
 from cbir_plugin.errors import CbirError, UsageError
+from cbir_plugin.proxy.scratch import shared_folder
 from cbir_plugin.ranking import warm_up
 from cbir_plugin.settings import Settings
 
 _MOST_DEFAULT_WORKERS = 8
+_MOST_REQUESTS = 4096
+"""Each request in progress has a thread of its own, so that none waits for another's caller or pictures."""
+_LONGEST_HEADER = 32 << 10  # Above the engine's 16 KB for all headers, so that the engine decides.
 _M_ARENA_MAX = -8
 
 
@@ -44,45 +47,57 @@ def serve(settings: Settings, on_ready: Callable[[str], object] = print) -> None
     listener = _listen(settings.host, settings.port)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     address = f"{'https' if tls else 'http'}://{host}:{listener.getsockname()[1]}"
-    logging.basicConfig(stream=sys.stderr, format="%(asctime)s %(message)s")
-    logging.getLogger("cbir").setLevel(logging.INFO)
-
-    master, scratch = os.getpid(), tempfile.mkdtemp(prefix="cbir-metrics-")
-    atexit.register(lambda: shutil.rmtree(scratch, ignore_errors=True) if os.getpid() == master else None)
-    os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch  # It is read when prometheus_client is imported.
+    # The variable is read when prometheus_client is imported.
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(shared_folder("cbir-metrics-"))
     from cbir_plugin.proxy.app import create_app
-    from cbir_plugin.proxy.context import UNDERSCORED_HEADERS
+    from cbir_plugin.proxy.monitoring import JsonLines
+    from cbir_plugin.proxy.worker import Worker
 
-    def drop_ambiguous_headers(_: object, request: Any) -> None:
-        request.headers = [
-            (name, value)
-            for name, value in request.headers
-            if "_" not in name or name.lower() in UNDERSCORED_HEADERS
-        ]
-
+    Worker.client_timeout = settings.client_timeout
+    logging.captureWarnings(True)
+    _allow_many_files()
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each thread has a heap of its own, and memory creeps up as each meets its largest request.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     app = create_app(settings)
     warm_up()
+    without_stored(b'{"_cbir": 0}')  # Compiles the scanner.
     threadpool_limits(1)
     gc.freeze()  # Collections skip what is loaded by now, and workers go on sharing its pages.
     options = {
         "bind": f"fd://{listener.detach()}",
         "workers": settings.workers or min(os.process_cpu_count() or 1, _MOST_DEFAULT_WORKERS),
-        "worker_class": "gthread",
-        "threads": settings.threads,
+        "worker_class": Worker,
+        "threads": _MOST_REQUESTS,
+        "worker_connections": 2 * _MOST_REQUESTS,
         "keepalive": 75,
-        "graceful_timeout": 10,
+        "graceful_timeout": settings.shutdown_timeout,
         "timeout": 120,
         "limit_request_line": 8190,
+        "limit_request_field_size": _LONGEST_HEADER,
         "header_map": "dangerous",
-        "pre_request": drop_ambiguous_headers,
-        "loglevel": "warning",
+        "logconfig_dict": {
+            "formatters": {"json": {"()": JsonLines}},
+            "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+            "root": {"level": "WARNING", "handlers": ["stderr"]},
+            "loggers": {
+                "cbir": {"level": "INFO"},
+                "gunicorn.error": {"level": "WARNING", "handlers": [], "propagate": True},
+                "gunicorn.access": {"level": "WARNING", "handlers": []},
+            },
+        },
         "control_socket_disable": True,  # It would need a writable home.
         "when_ready": lambda _: on_ready(address),
     }
     _Server(app, options | tls).run()
+
+
+def _allow_many_files() -> None:
+    """A request needs up to three descriptors, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 6 * _MOST_REQUESTS if hard == resource.RLIM_INFINITY else min(hard, 6 * _MOST_REQUESTS)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from cbir_plugin.engine.json_text import as_list
 from cbir_plugin.errors import UsageError
 from cbir_plugin.ranking.fusion import COMBINATIONS, NORMALIZATIONS, Fusion
 
@@ -20,13 +21,6 @@ NAMED_FUSIONS = {"score": Fusion("max"), "rrf": Fusion("rrf", "rrf")} | {
     name: Fusion(name) for name in NORMALIZATIONS if name != "rrf"
 }
 DEFAULT_FUSION = "score"
-
-
-def as_list(value: Any) -> list[Any]:
-    """One item or a list, as the query language allows everywhere, as a list."""
-    if value is None:
-        return []
-    return value if isinstance(value, list) else [value]
 
 
 Weight = Annotated[float, Field(ge=0, le=1e9)]

@@ -1,16 +1,16 @@
 """Visual searches from an application, with its own client and no proxy."""
 
-import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from cbir_plugin.engine.connection import Client, Json, as_engine, ndjson, path, url_params
 from cbir_plugin.engine.hiding import without_stored
-from cbir_plugin.engine.shards import with_second_try
+from cbir_plugin.engine.json_text import load
 from cbir_plugin.search.context import Resources
 from cbir_plugin.search.filter_path import apply_filter_path
-from cbir_plugin.search.multi import RewrittenMany
-from cbir_plugin.search.request import Rewritten
+from cbir_plugin.search.multi import answer_many
+from cbir_plugin.search.running import answer
 from cbir_plugin.search.tree import holds_visual
 from cbir_plugin.settings import Settings
 
@@ -38,36 +38,19 @@ class VisualSearch:
 
     def msearch(self, body: Sequence[Json], index: str | Sequence[str] | None = None, **params: Any) -> Json:
         """``body`` alternates headers and searches."""
-        options = url_params({"index": index, **params})
-        name = options.pop("index", "")
-        return self._send(
-            "_msearch",
-            name,
-            RewrittenMany(self._resources, self._engine, name, ndjson(body), options),
-            options,
-        )
+        options, lines = url_params({"index": index, **params}), ndjson(body)
+        name, wanted = options.pop("index", ""), options.pop("filter_path", None)
+        send = partial(self._send, "_msearch", options)
+        reply = answer_many(self._resources, self._engine, name, lines, options, send)
+        return apply_filter_path(reply or send(name, lines), wanted)
 
     def _single(self, endpoint: str, index: str | Sequence[str] | None, body: Json, params: Json) -> Json:
         options = url_params({"index": index, **params})
-        name = options.pop("index", "")
-        visual = holds_visual(body, "")
-        request = Rewritten(self._resources, self._engine, name, body, options) if visual else body
-        return self._send(endpoint, name, request, options)
+        name, wanted = options.pop("index", ""), options.pop("filter_path", None)
+        send = partial(self._send, endpoint, options)
+        if holds_visual(body, ""):
+            return apply_filter_path(answer(self._resources, self._engine, name, body, options, send), wanted)
+        return apply_filter_path(send(name, body), wanted)
 
-    def _send(
-        self, endpoint: str, name: str, request: Rewritten | RewrittenMany | Json, options: dict[str, str]
-    ) -> Json:
-        wanted = options.pop("filter_path", None)
-        body = request if isinstance(request, dict) else request.body
-
-        def page() -> Json:
-            return json.loads(
-                without_stored(self._engine.call_raw("POST", path(name, endpoint), body, options))
-            )
-
-        if isinstance(request, dict):
-            reply = page()
-        else:
-            reply = with_second_try(page)
-            request.annotate(reply)
-        return apply_filter_path(reply, wanted)
+    def _send(self, endpoint: str, options: dict[str, str], name: str, body: Json | bytes) -> Json:
+        return load(without_stored(self._engine.call_raw("POST", path(name, endpoint), body, options)))

@@ -1,14 +1,24 @@
 """What searches share in a process, and what the clauses of one search share."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cbir_plugin.engine.catalog import Catalog, Enabled, FieldSettings
-from cbir_plugin.engine.documents import Target
+from cachetools import LRUCache
+
+from cbir_plugin.caches import SharedCache
+from cbir_plugin.engine.catalog import Catalog, FieldSettings
+from cbir_plugin.engine.target import Target
 from cbir_plugin.errors import CorruptDataError, LimitError, NotFoundError, UsageError
 from cbir_plugin.images import Reader
+from cbir_plugin.search.freshness import Checkpoints
+from cbir_plugin.search.scope import Scope
 from cbir_plugin.settings import Settings
 from cbir_plugin.sketch import SketchModel
+
+_CACHED_INDICES = 100_000
 
 
 @dataclass(frozen=True)
@@ -17,6 +27,15 @@ class Resources:
 
     settings: Settings
     catalog: Catalog = field(default_factory=Catalog)
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    scopes: SharedCache[Scope] = field(
+        default_factory=lambda: SharedCache(LRUCache(_CACHED_INDICES, lambda scope: 1 + len(scope.indices)))
+    )
+
+    @cached_property
+    def ranking_slots(self) -> threading.Semaphore:
+        """Bounds the memory that candidates take."""
+        return threading.Semaphore(self.settings.threads)
 
     @cached_property
     def reader(self) -> Reader:
@@ -46,7 +65,9 @@ class Context:
 
     resources: Resources
     target: Target
+    scope: Scope
     deadline: float
+    checks_every_candidate: bool = False
     _examples: int = 0
 
     @property
@@ -72,23 +93,26 @@ class Context:
 
     def check_access(self) -> None:
         """Let the engine refuse a caller who may not search, before any picture is fetched or decoded."""
-        _ = self.shards
+        _ = self.target.shards
 
-    @cached_property
-    def shards(self) -> int:
-        return self.target.search({"size": 0, "query": {"match_none": {}}})["_shards"]["total"]
-
-    @cached_property
-    def _enabled(self) -> list[Enabled]:
-        return self.target.enabled()
+    @contextmanager
+    def ranking(self) -> Iterator[None]:
+        """Wait for one of the process's slots for ranking, and hold it until the block ends."""
+        while not self.resources.ranking_slots.acquire(timeout=self.target.engine.seconds_left()):
+            pass
+        try:
+            yield
+        finally:
+            self.resources.ranking_slots.release()
 
     def field(self, name: str | None) -> LiveField:
         """The field that a clause names, or the only one enabled."""
-        names = sorted({entry.field for entry in self._enabled})
+        names = sorted({entry.field for entry in self.scope.enabled})
         if not names:
             target = self.target.name or "_all"
             raise UsageError(
-                f"no index of [{target}] is enabled for visual search; run: cbir enable INDEX --field F"
+                f"no index of [{target}] is enabled for visual search; run: cbir enable INDEX --field F. "
+                "If it is enabled, field-level security hides _cbir from this role, which must allow _cbir.*"
             )
         if name is None and len(names) > 1:
             raise UsageError(f"[visual.field] is required here; the enabled fields are: {', '.join(names)}")
@@ -101,7 +125,7 @@ class Context:
         indices: dict[str, FieldSettings | None] = {}
         models: dict[str, SketchModel] = {}
         damage = None
-        for entry in self._enabled:
+        for entry in self.scope.enabled:
             if entry.field != name:
                 continue
             indices[entry.index_name] = None

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from PIL import ImageColor
 
@@ -64,10 +63,8 @@ class Examples:
     def _document(self, example: Example, doc_id: str) -> list[Description]:
         """Its stored descriptors where they are current; where they are not, its pictures described now."""
         name = self._field.name
-        target = replace(self._context.target, name=example.index or self._context.target.name)
+        target = self._context.target.named(example.index) if example.index else self._context.target
         body = {"_source": source_names(name), "docvalue_fields": [stored_name(name, "blob")]}
-        if example.index and "pit" in target.shared:
-            target = replace(target, shared={})
         hit = target.document(doc_id, body, example.routing)
         self.keys.append(DocKey.of(hit))
 

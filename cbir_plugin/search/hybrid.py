@@ -8,7 +8,8 @@ import numpy as np
 
 from cbir_plugin.engine.candidates import Candidate, candidate_body
 from cbir_plugin.engine.connection import Json
-from cbir_plugin.engine.documents import DocKey, Target, keys_filter
+from cbir_plugin.engine.documents import DocKey, keys_filter
+from cbir_plugin.engine.target import Target
 from cbir_plugin.search.clauses import Hybrid
 from cbir_plugin.search.matcher import Matcher, choose
 from cbir_plugin.search.tree import Place, only_matching

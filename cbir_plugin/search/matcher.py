@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +12,18 @@ from cbir_plugin.engine.candidates import Candidate, Pool
 from cbir_plugin.engine.connection import Json
 from cbir_plugin.engine.documents import DocKey, keys_filter
 from cbir_plugin.engine.pins import best_first
-from cbir_plugin.engine.stored import unpack_pictures
-from cbir_plugin.errors import CorruptDataError, IndexStateError, LimitError, UsageError
+from cbir_plugin.engine.stored import StoredPicture, unpack_pictures
+from cbir_plugin.errors import ChangedError, CorruptDataError, IndexStateError, LimitError, UsageError
 from cbir_plugin.ranking import Query
 from cbir_plugin.search.clauses import Visual
 from cbir_plugin.search.context import Context, LiveField
 from cbir_plugin.search.examples import Examples
+from cbir_plugin.search.freshness import Digests, digests_of, read_digests, still_held
 from cbir_plugin.search.tree import Place, holds_visual, misplaced, only_matching
 from cbir_plugin.sketch import SketchModel
+
+_REFILLS = 3
+"""How often stale candidates are replaced by the next nearest."""
 
 
 class Match(NamedTuple):
@@ -26,6 +31,7 @@ class Match(NamedTuple):
 
     similarity: float
     picture: int
+    digest: int
     breakdown: Mapping[str, float]
 
 
@@ -41,15 +47,17 @@ class Matcher:
         self.filters: list[Json] = only_matching(clause.filter)
         # During a retrain, a count that was taken early could miss documents that have changed model since.
         if len(self.field.models) == 1 and not clause.exact and not place.window:
-            context.target.expect(self._pool_in(place, []).counting(self.field.models[0]))
+            context.target.prefetch(self._pool_in(place, []).counting(self.field.models[0]))
         weights = _weights(clause, self.field)
         examples = Examples(context, self.field, [name for name, weight in weights.items() if weight])
         like, unlike = examples.describe("like", clause.like), examples.describe("unlike", clause.unlike)
+        context.check_access()
         self._like, self._unlike, self._weights = like, unlike, weights
         self._query = self._query_in(self.field.models[0] if self.field.models else SketchModel.builtin())
         self.left_out = [] if clause.include or not examples.keys else [keys_filter(examples.keys)]
         self.matches: dict[DocKey, Match] = {}
         """Every document scored so far."""
+        self._stale: set[DocKey] = set()
 
     def candidates(self, place: Place, left_out: list[Json]) -> list[Candidate]:
         """The documents worth scoring among those that the place and the clause's own filter allow."""
@@ -57,11 +65,14 @@ class Matcher:
         pool = self._pool_in(place, left_out)
         if self.clause.exact or place.window:
             return pool.everything(settings.exact_limit)
-        if self.field.damage:
+        damage = self.field.damage
+        if not damage and "pit" in self._context.target.shared and pool.has_other_models(self.field.models):
+            damage = "the index has been retrained since this point in time was opened; open a new one"
+        if damage:
             try:
                 return pool.everything(settings.exact_limit)
             except LimitError:
-                raise IndexStateError(self.field.damage) from None
+                raise IndexStateError(damage) from None
         found: list[Candidate] = []
         # A retrain moves documents from the later models to the first, so none can slip between requests.
         for model in reversed(self.field.models):
@@ -74,11 +85,8 @@ class Matcher:
 
     def score(self, candidates: Iterable[Candidate], *, diffuse: bool = True) -> dict[DocKey, float]:
         """The scores of those candidates that have a sound picture which is similar enough."""
-        stored = {candidate.key: candidate.stored for candidate in candidates if candidate.stored}
-        pictures = []
-        for key in sorted(stored):
-            with suppress(CorruptDataError):
-                pictures += [(key, picture) for picture in unpack_pictures(stored[key])]
+        stored = self._current_pictures(candidates)
+        pictures = [(key, picture) for key in sorted(stored) for picture in stored[key]]
         if not pictures:
             return {}
         ranking = self._query.rank(
@@ -98,20 +106,64 @@ class Matcher:
                 scores[key] = max(score[at], scores.get(key, 0))
             if key not in matches or similarity[at] > matches[key].similarity:
                 breakdown = {name: values[at] for name, values in parts.items()} if parts else {}
-                matches[key] = Match(similarity[at], picture.position, breakdown)
+                matches[key] = Match(similarity[at], picture.position, picture.digest, breakdown)
         self.matches |= matches
         return scores
 
     def best(self, place: Place) -> dict[DocKey, float]:
         """The documents that the clause matches in this place, with their scores."""
         candidates = self.candidates(place, self.left_out)
-        return choose(self.score(candidates), candidates, self.k, place)
+        scores = self.score(candidates)
+        fetched_all = self.clause.exact or place.window
+        for _ in range(0 if fetched_all else _REFILLS):
+            keys = {candidate.key for candidate in candidates}
+            if keys.isdisjoint(self._stale) or len(keys - self._stale) >= self.k:
+                break
+            candidates = self.candidates(place, [*self.left_out, keys_filter(self._stale)])
+            scores = self.score(candidates)
+        else:
+            if not fetched_all and sum(each.key in self._stale for each in candidates) > self.k / 2:
+                raise IndexStateError("most documents near this picture have a new picture; run `cbir sync`")
+        return choose(scores, candidates, self.k, place)
+
+    def confirm(self, hits: Mapping[DocKey, Json]) -> None:
+        """Raise ChangedError unless each hit still has the picture that matched."""
+
+        def has_match(key: DocKey, digests: Digests) -> bool:
+            return digests.get(self.matches[key].picture) == self.matches[key].digest
+
+        name = self.field.name
+        # A hit's own source usually shows it. One that the request has trimmed is read again.
+        unsure = [
+            key for key in hits if key in self.matches and not has_match(key, digests_of(hits[key], name))
+        ]
+        if not all(starmap(has_match, read_digests(self._context.target, name, unsure).items())):
+            raise ChangedError("the picture of a hit changed")
 
     def learn(self, keys: Sequence[DocKey]) -> None:
         """Score hits that another part of the query brought, so that they too can show a similarity."""
         unknown = [key for key in keys if key not in self.matches and key.index_name in self.field.indices]
         if unknown:
             self.score(self._pool([keys_filter(unknown)], [], None).everything(len(unknown)), diffuse=False)
+
+    def _current_pictures(self, candidates: Iterable[Candidate]) -> dict[DocKey, list[StoredPicture]]:
+        """The stored pictures of each candidate, less those that it no longer refers to."""
+        context, name = self._context, self.field.name
+        described = {candidate.key: candidate for candidate in candidates if candidate.stored}
+        pictures = {}
+        for key, candidate in described.items():
+            with suppress(CorruptDataError):
+                pictures[key] = unpack_pictures(candidate.stored)
+        doubtful = list(pictures)
+        if not context.checks_every_candidate:
+            sound = [described[key] for key in pictures]
+            doubtful = context.resources.checkpoints.doubtful(context.target.engine, name, sound)
+        for key, digests in read_digests(context.target, name, doubtful).items():
+            pictures[key] = still_held(pictures[key], digests)
+            if not pictures[key]:
+                self._stale.add(key)
+                del pictures[key]
+        return pictures
 
     def _pool_in(self, place: Place, left_out: list[Json]) -> Pool:
         return self._pool([*place.required, *self.filters], left_out, place.collapse)

@@ -1,76 +1,81 @@
 """An ``_msearch`` in which some searches hold our clauses."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from cbir_plugin.engine.connection import Engine, Json, ndjson
+from cbir_plugin.engine.connection import Engine, Json, engine_error, ndjson
+from cbir_plugin.engine.json_text import as_list, load
+from cbir_plugin.engine.metadata import INDEX_OPTIONS, NOTHING
 from cbir_plugin.errors import CbirError, EngineError, EngineUnavailableError, LimitError, UsageError
-from cbir_plugin.search.clauses import as_list
 from cbir_plugin.search.context import Resources
 from cbir_plugin.search.replies import error_reply
-from cbir_plugin.search.request import Rewritten
-from cbir_plugin.search.tree import load, may_hold_visual, visual_request
+from cbir_plugin.search.running import answer
+from cbir_plugin.search.tree import may_hold_visual, visual_request
 
-_INHERITED = ("routing", "search_type", "allow_no_indices", "expand_wildcards", "ignore_unavailable")
+type SendMany = Callable[[str, bytes], Json]
+"""Sends an ``_msearch`` body to the named indices, with the caller's own options; gives the parsed reply."""
+
+_INHERITED = ("routing", "search_type", *INDEX_OPTIONS)
+_INDEX_KEYS = ("index", "indices")
 _AT_ONCE = 3  # While one search waits for the engine, another is scored.
 _MOST_SEARCHES = 10_000
-_PLACEHOLDER = {"size": 0, "query": {"match_none": {}}}
+_MOST_LINES = 1_000_000
+_PLACEHOLDER = ndjson([NOTHING | {"search_pipeline": "_none"}]).rstrip()
 
 
-class RewrittenMany:
-    """``body`` is the plain ``_msearch`` to send; ``annotate`` completes its reply.
+def answer_many(
+    resources: Resources, engine: Engine, name: str, body: bytes, params: Mapping[str, Any], send: SendMany
+) -> Json | None:
+    """The reply, or None if no search holds a clause of ours.
 
-    Other searches keep their bytes, and a search that fails takes only its own place in the reply.
+    The other searches keep their bytes, and a search that fails takes only its own place in the reply.
     """
+    if not may_hold_visual(body):
+        return None
+    deadline = time.monotonic() + resources.settings.search_timeout
+    lines = body.split(b"\n", _MOST_LINES)
+    places = [at for at in range(1, len(lines), 2) if may_hold_visual(lines[at])]
+    if len(places) > _MOST_SEARCHES:
+        raise LimitError(f"an _msearch may hold at most {_MOST_SEARCHES} visual or wrapper searches")
+    inherited = {key: params[key] for key in _INHERITED if key in params}
 
-    def __init__(
-        self, resources: Resources, engine: Engine, name: str, body: bytes, params: Mapping[str, Any]
-    ) -> None:
-        deadline = time.monotonic() + resources.settings.search_timeout
-        inherited = {key: params[key] for key in _INHERITED if key in params}
-        lines = body.split(b"\n")
+    def answer_line(at: int) -> Json | None:
+        engine.until(deadline).seconds_left()
+        if (search := visual_request(lines[at], resources.settings.max_nodes)) is None:
+            return None
+        header = _header(lines[at - 1])
+        named = ",".join(str(index) for key in _INDEX_KEYS for index in as_list(header.get(key)))
+        rest = {key: value for key, value in header.items() if key not in _INDEX_KEYS}
 
-        def resolve(at: int) -> Rewritten | CbirError | None:
-            try:
-                if (search := visual_request(lines[at])) is None:
-                    return None
-                header = _header(lines[at - 1])
-                target = ",".join(map(str, as_list(header.get("index", header.get("indices"))))) or name
-                return Rewritten(resources, engine, target, search, inherited | header, deadline)
-            except CbirError as error:
-                if isinstance(error, EngineUnavailableError) or (
-                    isinstance(error, EngineError) and error.status == 401
-                ):
-                    raise
-                return error
+        def send_one(target: str, plain: Json) -> Json:
+            request = [rest | {"index": target} if named else rest, plain]
+            (reply,) = send(name if named else target, ndjson(request))["responses"]
+            if "error" in reply:
+                raise engine_error(reply["status"], reply)
+            return reply
 
-        places = [at for at in range(1, len(lines), 2) if may_hold_visual(lines[at])]
-        if len(places) > _MOST_SEARCHES:
-            raise LimitError(f"an _msearch may hold at most {_MOST_SEARCHES} visual or wrapper searches")
-        with ThreadPoolExecutor(_AT_ONCE) as threads:
-            outcomes = zip(places, threads.map(resolve, places), strict=True)
-            self._outcomes = {at // 2: outcome for at, outcome in outcomes if outcome is not None}
-        for number, outcome in self._outcomes.items():
-            plain = outcome.body if isinstance(outcome, Rewritten) else _PLACEHOLDER
-            lines[2 * number + 1] = ndjson([plain]).rstrip()
-        self.body = b"\n".join(lines)
+        return answer(resources, engine, named or name, search, inherited | header, send_one, deadline)
 
-    @property
-    def untouched(self) -> bool:
-        return not self._outcomes
+    def outcome(at: int) -> Json | None:
+        try:
+            return answer_line(at)
+        except CbirError as error:
+            if isinstance(error, EngineUnavailableError) or (
+                isinstance(error, EngineError) and error.status == 401
+            ):
+                raise
+            return error_reply(error)
 
-    def annotate(self, reply: Json) -> None:
-        responses = reply["responses"]
-        for number, outcome in self._outcomes.items():
-            if isinstance(outcome, CbirError):
-                responses[number] = error_reply(outcome)
-            elif "error" not in responses[number]:
-                try:
-                    outcome.annotate(responses[number])
-                except EngineError as error:
-                    responses[number] = error_reply(error)
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        ours = {at: reply for at, reply in zip(places, threads.map(outcome, places), strict=True) if reply}
+    if not ours:
+        return None
+    reply = send(name, b"\n".join(_PLACEHOLDER if at in ours else line for at, line in enumerate(lines)))
+    for at, each in ours.items():
+        reply["responses"][at // 2] = each
+    return reply
 
 
 def _header(line: bytes) -> Json:

@@ -10,6 +10,9 @@ _KINDS: dict[type[errors.CbirError], tuple[int, str]] = {
     errors.NotFoundError: (404, "resource_not_found_exception"),
     errors.IndexStateError: (409, "illegal_state_exception"),
     errors.CorruptDataError: (409, "illegal_state_exception"),
+    errors.CallerGoneError: (400, "incomplete_request_exception"),
+    errors.BusyError: (429, "rejected_execution_exception"),
+    errors.ChangedError: (503, "index_changed_exception"),
     errors.EngineUnavailableError: (502, "engine_unavailable_exception"),
     # Not 504: clients send again on 502 to 504, and a search that was too slow would be so again.
     errors.TimeLimitError: (408, "timeout_exception"),

@@ -1,22 +1,23 @@
 """A search that holds our clauses, turned into one that the engine can answer by itself."""
 
-import hashlib
-import time
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from cbir_plugin.engine.connection import Engine, Json
-from cbir_plugin.engine.documents import DocKey, Target, any_of, keys_filter
-from cbir_plugin.engine.pins import pin
-from cbir_plugin.errors import UsageError
+from cbir_plugin.engine.connection import Json
+from cbir_plugin.engine.documents import DocKey, keys_filter
+from cbir_plugin.engine.json_text import as_list
+from cbir_plugin.engine.pins import best_first, pin
+from cbir_plugin.engine.shards import is_short
+from cbir_plugin.errors import ChangedError, UsageError
 from cbir_plugin.search import hybrid
-from cbir_plugin.search.clauses import DEFAULT_K, Clause, Hybrid, Visual, as_list, parse
-from cbir_plugin.search.context import Context, Resources
+from cbir_plugin.search.clauses import DEFAULT_K, Clause, Hybrid, Visual, parse
+from cbir_plugin.search.context import Context
 from cbir_plugin.search.matcher import Matcher
 from cbir_plugin.search.tree import Place, holds_visual, mentions, misplaced, only_matching, rewrite, unwrap
+from cbir_plugin.settings import Settings
 
-_SHARED = ("pit", "derived")
 _AGGREGATIONS = ("aggs", "aggregations")
 _BLIND_TO_LOW_SCORES = frozenset(
     {"query", "from", "size", "highlight", "fields", "docvalue_fields", "stored_fields", "version", "pit"}
@@ -29,7 +30,7 @@ _BLIND_TO_LOW_SCORES = frozenset(
         "timeout",
     }
     | {"routing", "preference", "pretty", "filter_path", "typed_keys", "rest_total_hits_as_int", "index"}
-    | {"post_filter", *_AGGREGATIONS}
+    | set(_AGGREGATIONS)
 )
 """Options under which no score but the page's can change the reply."""
 _SCORE_READERS = ("top_hits", "sampler", "diversified_sampler", "script", "scripted_metric")
@@ -38,68 +39,97 @@ _SPARE_SCORES = 10
 _MOST_HITS = 10_000
 
 
+def checked_request(body: Json, options: Mapping[str, Any], settings: Settings) -> Json:
+    """The body with its wrappers opened. Raises UsageError if a clause of ours stands where it cannot."""
+    if "q" in options:
+        raise UsageError("[visual] cannot be used with the parameter [q], which replaces the body's query")
+    body = unwrap(body, settings.max_depth)
+    for key, value in body.items():
+        if key not in ("query", "rescore") and holds_visual(value, key):
+            raise misplaced(key)
+    if body.get("rescore") and body.get("collapse"):
+        raise UsageError("[rescore] cannot be used with [collapse]")
+    return body
+
+
+class _Pinned(NamedTuple):
+    """The documents that a clause chose, best first; what they matched; and how many have their own score."""
+
+    keys: list[DocKey]
+    required: list[Json]
+    shown: int | None
+
+
 class Rewritten:
-    """``body`` is the plain request to send to the caller's target; ``annotate`` completes its reply.
+    """``body`` is the plain request to send to the caller's target; ``complete`` finishes its reply."""
 
-    ``options`` are the URL's parameters, or an ``_msearch`` header.
-    """
-
-    def __init__(
-        self,
-        resources: Resources,
-        engine: Engine,
-        name: str,
-        body: Json,
-        options: Mapping[str, Any],
-        deadline: float | None = None,
-    ) -> None:
-        if "q" in options:
-            raise UsageError(
-                "[visual] cannot be used with the parameter [q], which replaces the body's query"
-            )
-        body = unwrap(body, resources.settings.max_depth)
-        for key, value in body.items():
-            if key not in ("query", "rescore") and holds_visual(value, key):
-                raise misplaced(key)
-        if body.get("rescore") and body.get("collapse"):
-            raise UsageError("[rescore] cannot be used with [collapse]")
-        deadline = deadline or time.monotonic() + resources.settings.search_timeout
-        target = Target(
-            engine.until(deadline),
-            name,
-            options if "pit" in body else {"preference": _preference(body), **options},
-            {key: body[key] for key in _SHARED if key in body},
-        )
-        self._context = Context(resources, target, deadline)
+    def __init__(self, context: Context, body: Json) -> None:
+        self._context = context
         self._matchers: list[Matcher] = []
+        self._fields: set[str] = set()
+        self._pinned: list[_Pinned] = []
         self._highlights = "highlight" in body
-        self.body = body
+        given = {**body, **context.target.options}
+        self._start, self._size = _whole(given.get("from", 0)), _whole(given.get("size", 10))
+        self.body = dict(body)
         if "query" in body:
-            body["query"] = rewrite(body["query"], _place(body, options), self._resolve)
+            self.body["query"] = rewrite(body["query"], self._place(given), self._resolve)
         if holds_visual(body.get("rescore"), "rescore"):
+            self.body["rescore"] = deepcopy(body["rescore"])
             self._rewrite_rescore()
+        query = self.body.get("query", {"match_all": {}})
+        if isinstance(query, dict) and "hybrid" not in query:  # The engine's own must stay at the top.
+            self.body["query"] = context.target.guarded(query)
 
-    def annotate(self, reply: Json) -> None:
-        """Give each described hit its similarity, and the place of the picture that matched.
+    def complete(self, reply: Json) -> None:
+        """Give each described hit its similarity and its picture's position, and name what was not searched.
 
-        Raises EngineError if a shard's hits are missing, unless the caller allowed partial results.
+        Raises ChangedError if the page is not the one that was ranked, and EngineError if a shard's hits are
+        missing, unless the caller allowed partial results.
         """
-        hits = [(DocKey.of(hit), hit) for hit in reply.get("hits", {}).get("hits", ()) if "_id" in hit]
+        hits = {DocKey.of(hit): hit for hit in reply.get("hits", {}).get("hits", ()) if "_id" in hit}
         for matcher in self._matchers:
-            matcher.learn([key for key, _ in hits])
-        self._context.target.vouch_for(reply)
-        for key, hit in hits:
+            matcher.learn(list(hits))
+        self._context.target.check(reply)
+        for matcher in self._matchers:
+            matcher.confirm(hits)
+        if "hits" in reply:
+            for pinned in self._pinned:
+                self._confirm(pinned, list(hits))
+        for key, hit in hits.items():
             if matches := [matcher.matches[key] for matcher in self._matchers if key in matcher.matches]:
-                similarity, picture, breakdown = max(matches, key=lambda match: match.similarity)
+                best = max(matches, key=lambda match: match.similarity)
                 hit.setdefault("fields", {}).update(
-                    {"cbir.similarity": [similarity], "cbir.picture": [picture]},
-                    **{f"cbir.similarity.{name}": [value] for name, value in breakdown.items()},
+                    {"cbir.similarity": [best.similarity], "cbir.picture": [best.picture]},
+                    **{f"cbir.similarity.{name}": [value] for name, value in best.breakdown.items()},
                 )
+        if skipped := self._context.scope.without(self._fields):
+            reply["cbir"] = {"not_searched": skipped}
+
+    def _confirm(self, pinned: _Pinned, hits: list[DocKey]) -> None:
+        """A page that is short, or reaches past the scores, may have lost documents since the ranking."""
+        expected = min(self._size or 0, len(pinned.keys) - (self._start or 0))
+        unscored = set(pinned.keys[pinned.shown :]) if pinned.shown else set()
+        if len(hits) >= expected and unscored.isdisjoint(hits):
+            return
+        query = {"bool": {"filter": [keys_filter(pinned.keys), *pinned.required]}}
+        reply = self._context.target.search({"size": 0, "track_total_hits": True, "query": query})
+        if reply["hits"]["total"]["value"] < len(pinned.keys) and not is_short(reply):
+            raise ChangedError("its best matches were deleted or changed")
+
+    def _place(self, given: Mapping[str, Any]) -> Place:
+        aggregations = [given[key] for key in _AGGREGATIONS if given.get(key)]
+        collapse = given["collapse"].get("field") if isinstance(given.get("collapse"), dict) else None
+        place = Place(collapse=collapse if isinstance(collapse, str) else None)
+        plain = given.keys() <= _BLIND_TO_LOW_SCORES and not mentions(aggregations, _SCORE_READERS)
+        if plain and self._start is not None and self._size is not None:
+            return replace(place, shown=self._start + self._size + _SPARE_SCORES)
+        return place
 
     def _resolve(self, kind: str, options: Any, place: Place) -> Json:
         if kind == "visual":
             matcher = self._matcher(options, place, place.window or DEFAULT_K)
-            return _pinned(matcher.clause, matcher.best, place, [])
+            return self._pin(matcher.clause, matcher.best, place, [])
         clause = parse(Hybrid, options)
         if holds_visual(clause.filter):
             raise misplaced("hybrid.filter")
@@ -113,10 +143,31 @@ class Rewritten:
         ]
         texts = [arm for arm in arms if isinstance(arm, dict)]
         silent = texts if self._highlights or mentions(texts, ("_name", "inner_hits")) else []
-        return _pinned(clause, lambda at: hybrid.fuse(self._context.target, clause, arms, at), place, silent)
+        return self._pin(
+            clause, lambda at: hybrid.fuse(self._context.target, clause, arms, at), place, silent
+        )
+
+    def _pin(
+        self, clause: Clause, best: Callable[[Place], dict[DocKey, float]], place: Place, silent: list[Json]
+    ) -> Json:
+        """The plain query that stands for a clause."""
+        with self._context.ranking():
+            scores = best(place)
+        # A search pipeline may ask for more hits than the request does.
+        shown = None if self._context.target.has_pipeline else place.shown
+        # The filter is applied again, for a document that has just changed, unless it would be highlighted.
+        filters = [] if self._highlights else only_matching(clause.filter)
+        if not place.negated and not place.window:
+            self._pinned.append(_Pinned(best_first(scores), [*place.required, *filters], shown))
+        query = pin(scores, shown=shown, silent=silent, filters=filters)
+        if clause.boost == 1 and clause.name is None:
+            return query
+        named = {"_name": clause.name} if clause.name else {}
+        return {"bool": {"must": query, "boost": clause.boost, **named}}
 
     def _matcher(self, options: Any, place: Place, default_k: int) -> Matcher:
         matcher = Matcher(self._context, parse(Visual, options), place, default_k)
+        self._fields.add(matcher.field.name)
         if not place.negated:
             self._matchers.append(matcher)
         return matcher
@@ -125,7 +176,7 @@ class Rewritten:
         """A rescorer's candidates are the documents that it will be shown: each shard's best so far."""
         target = self._context.target
         first = {key: self.body[key] for key in ("query", "post_filter", "min_score") if key in self.body}
-        shards = self._context.shards
+        shards = target.shards
         done: list[Json] = []
         for rescorer in as_list(self.body["rescore"]):
             if holds_visual(rescorer, "rescore"):
@@ -142,42 +193,6 @@ class Rewritten:
             done.append(rescorer)
 
 
-def _pinned(
-    clause: Clause, best: Callable[[Place], dict[DocKey, float]], place: Place, silent: list[Json]
-) -> Json:
-    if place.afterwards is None:
-        query = pin(best(place), shown=place.shown, silent=silent)
-    else:
-        # Hits are the best that pass the post filter; aggregations also count the best that fail it.
-        hits = pin(best(place.requiring(place.afterwards)), shown=place.shown, silent=silent)
-        rest = {"bool": {"must": pin(best(place), shown=place.shown), "must_not": place.afterwards}}
-        query = any_of([hits, rest])
-    if clause.boost == 1 and clause.name is None:
-        return query
-    return {"bool": {"must": query, "boost": clause.boost, **({"_name": clause.name} if clause.name else {})}}
-
-
-def _place(body: Json, options: Mapping[str, Any]) -> Place:
-    aggregations = [body[key] for key in _AGGREGATIONS if body.get(key)]
-    collapse = body["collapse"].get("field") if isinstance(body.get("collapse"), dict) else None
-    place = Place(collapse=collapse if isinstance(collapse, str) else None)
-    given = {**body, **options}
-    start, size = _whole(given.get("from", 0)), _whole(given.get("size", 10))
-    plain = given.keys() <= _BLIND_TO_LOW_SCORES and not mentions(aggregations, _SCORE_READERS)
-    if plain and start is not None and size is not None:
-        place = replace(place, shown=start + size + _SPARE_SCORES)
-    if not body.get("post_filter"):
-        return place
-    if aggregations:
-        return replace(place, afterwards=only_matching(body["post_filter"]))
-    return place.requiring(body["post_filter"])
-
-
 def _whole(value: Any) -> int | None:
     text = str(value)
     return int(text) if text.isdecimal() and len(text) < 10 else None
-
-
-def _preference(body: Json) -> str:
-    """Every page of one query reads the same replicas, and different queries spread over them."""
-    return "cbir" + hashlib.sha256(repr(body.get("query")).encode(errors="replace")).hexdigest()[:8]

@@ -1,15 +1,16 @@
 """Find ``visual`` clauses in a request, and replace each, knowing what its hits must also satisfy."""
 
 import base64
-import json
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from cbir_plugin.engine.connection import Json
+from cbir_plugin.engine.json_text import as_list, load
 from cbir_plugin.errors import LimitError, UsageError
-from cbir_plugin.search.clauses import as_list
 
 _QUERY_SLOTS = frozenset(
     {"query", "queries", "must", "filter", "should", "must_not", "positive", "negative"}
@@ -25,7 +26,7 @@ _PLAIN_SLOTS = {
 _TOO_DEEP = "the request is nested more deeply than a visual search may be (max_depth)"
 _VISUAL_KEY = re.compile(rb'"visual"\s*+:\s*+\{')
 _JOINS = ("nested", "has_child", "has_parent")
-_STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_WRAPPED = re.compile(rb'"wrapper"\s*+:\s*+\{\s*+"query"\s*+:\s*+"([^"]*+)"')
 
 
 def may_hold_visual(data: bytes) -> bool:
@@ -33,9 +34,14 @@ def may_hold_visual(data: bytes) -> bool:
     return b'"visual"' in data or b'"wrapper"' in data
 
 
-def visual_request(data: bytes) -> Json | None:
-    """A request's body, parsed, if a clause of ours is in it."""
+def visual_request(data: bytes, max_nodes: int) -> Json | None:
+    """A request's body, parsed, if a clause of ours is in it. Raises LimitError before parsing a huge one."""
     if not may_hold_visual(data):
+        return None
+    nodes, has_key = _survey(data, max_nodes)
+    if nodes > max_nodes:
+        if has_key:
+            raise LimitError(f"the request has more than {max_nodes} JSON values (max_nodes)")
         return None
     try:
         body = load(data)
@@ -48,12 +54,17 @@ def visual_request(data: bytes) -> Json | None:
     return body if isinstance(body, dict) and holds_visual(body, "") else None
 
 
-def load(data: bytes) -> Any:
-    """Parse JSON as the engine does, comments included. Raises ValueError, or RecursionError."""
-    try:
-        return json.loads(data)
-    except ValueError:
-        return json.loads(_STRING_OR_COMMENT.sub(lambda found: found[1] or b" ", data))
+def _survey(data: bytes, most: int) -> tuple[int, bool]:
+    """About how many values a JSON text holds, wrappers included, and whether ``visual`` is a key in it."""
+    nodes, has_key, texts = 0, False, [data]
+    while texts and not (has_key and nodes > most):
+        text = texts.pop()
+        nodes += text.count(b",") + text.count(b"[") + text.count(b"{")
+        has_key = has_key or bool(_VISUAL_KEY.search(text))
+        for wrapper in islice(_WRAPPED.finditer(text), max(0, most - nodes)):
+            with suppress(ValueError):
+                texts.append(base64.b64decode(wrapper[1] + b"=="))
+    return nodes, has_key
 
 
 def _wrapped(key: str, value: Any) -> Any:
@@ -122,8 +133,6 @@ class Place:
 
     required: tuple[Json, ...] = ()
     """Queries that a hit must also satisfy."""
-    afterwards: Json | None = None
-    """A ``post_filter`` that hits must satisfy, and aggregations need not."""
     collapse: str | None = None
     shown: int | None = None
     """Where the clause alone orders the hits: how many of its best can appear."""

@@ -52,7 +52,7 @@ def test_overload_and_dropped_connections_change_nothing_and_the_counts_stay_tru
 
     def unreliable(request):
         kind = rng.choice(["429", "503", DROP_BEFORE, DROP_AFTER] + [None] * 16)
-        if request.path == "/_bulk" and request.body.count(b'{"index":') > 2 and rng.random() < 0.5:
+        if request.path.endswith("/_bulk") and request.body.count(b'{"index":') > 2 and rng.random() < 0.5:
             kind = "rejected items"
         injected[kind] += 1
         if kind != "rejected items":
@@ -82,7 +82,9 @@ def test_an_engine_that_stays_overloaded_ends_the_run(live, engine_url):
 
 def changes_something(request):
     return (
-        request.method in ("PUT", "DELETE") or request.path == "/_bulk" or "/_update/ledger" in request.path
+        request.method in ("PUT", "DELETE")
+        or request.path.endswith("/_bulk")
+        or "/_update/ledger" in request.path
     )
 
 
@@ -127,7 +129,7 @@ def test_sigkill_at_random_moments_loses_nothing(live, engine_url):
 
         def count_down(request):
             nonlocal left
-            left -= request.path == "/_bulk" and live.index in request.text
+            left -= request.path == f"/{live.index}/_bulk"
             if not left:
                 threading.Timer(rng.uniform(0, 0.05), process.kill).start()
 

@@ -35,7 +35,7 @@ def test_a_field_from_enable_to_disable(live, cbir):
     assert (found["causes"], found["ready"]) == ({"not_found": 1}, False)
     assert "base" in cbir("sync", code=1).stderr
     assert cbir("sync", "--allow", live.host.url, "--json")["described"] == 5
-    assert cbir("status", "--check", "--json")["ready"]
+    assert cbir("status", "--check", "--max-failed", "1", "--json")["ready"]
     assert cbir("reindex", "--retrain", "--descriptors", "default", "--json")["pictures_read"] == 0
     assert cbir("disable", "--json")["written"] == 6
     assert "cbir enable" in cbir("status", code=1).stderr

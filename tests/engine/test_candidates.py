@@ -6,8 +6,8 @@ from opensearchpy import helpers
 
 from cbir_plugin.engine.candidates import Pool
 from cbir_plugin.engine.connection import as_engine
-from cbir_plugin.engine.documents import Target
 from cbir_plugin.engine.stored import cell_key, model_key, to_base64
+from cbir_plugin.engine.target import Target
 from cbir_plugin.ranking import Probe
 from cbir_plugin.sketch import SketchModel
 from tests.support.shop import create

@@ -173,7 +173,7 @@ def test_writes_between_our_read_and_our_write_win(live, engine_url):
     expected = {}
 
     def race(request):
-        if request.path == "/_bulk" and live.index in request.text and not expected:
+        if request.path == f"/{live.index}/_bulk" and not expected:
             live.client.delete(index=live.index, id="0", params=same_version)
             live.put_text("1", json.dumps({"image": name(1), "title": "new"}), **same_version)
             live.put_text("2", json.dumps({"image": name(22)}), version="6", version_type="external")

@@ -35,7 +35,7 @@ with ThreadPoolExecutor(6) as pool:
 """
 
 
-def test_pixels_stay_within_the_limit_and_a_larger_picture_runs_alone():
+def test_pixels_stay_within_the_limit_and_one_larger_picture_at_a_time_passes_it():
     budget, running, seen, lock = PixelBudget(100), [], [], threading.Lock()
 
     def work(size):
@@ -48,8 +48,8 @@ def test_pixels_stay_within_the_limit_and_a_larger_picture_runs_alone():
                 running.remove(size)
 
     with ThreadPoolExecutor(12) as pool:
-        list(pool.map(work, [10, 30, 500, 60, 20, 10] * 10))
-    assert all(sum(sizes) <= 100 or sizes == [500] for sizes in seen)
+        list(pool.map(work, [5, 30, 500, 60, 20, 6] * 10))
+    assert all(sum(sizes) - 500 * (500 in sizes) <= 100 for sizes in seen)
     assert max(map(len, seen)) > 1
 
 
@@ -79,7 +79,9 @@ def test_waiting_for_memory_ends_at_the_callers_deadline():
         budget.account(Deadline(0, time.monotonic())) as take,
     ):
         large(1000)
-        take(100)
+        take(75)
+        with budget.account(Deadline(0, time.monotonic())) as small:
+            small(5)
         with pytest.raises(TransientPictureError, match="picture_memory"):
             take(1)
 
@@ -98,3 +100,24 @@ def test_scans_of_100_megapixels_pass_under_a_cap_that_two_at_once_would_break(t
     bomb, *scans = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert "30,000 x 30,000" in bomb
     assert scans == ["(255, 255, 255)"] * 4
+
+
+@pytest.mark.parametrize("large", [60, 500], ids=["large", "oversize"])
+def test_a_small_picture_passes_large_ones_that_wait(large):
+    budget, waiting = PixelBudget(100), threading.Event()
+
+    def wait_for_room():
+        waiting.set()
+        with budget.hold(large):
+            pass
+
+    def decode_small():
+        with budget.hold(1):
+            return True
+
+    with ThreadPoolExecutor(2) as pool, budget.hold(large):
+        second = pool.submit(wait_for_room)
+        waiting.wait()
+        time.sleep(0.05)
+        assert pool.submit(decode_small).result(10)
+        assert not second.done()

@@ -22,6 +22,7 @@ def test_the_kernels_pass_their_tests_with_bounds_checked(tmp_path):
         "descriptors/test_kernels.py",
         "descriptors/test_defaults.py",
         "ranking/test_similarity.py",
+        "engine/test_hiding.py",
     ]
     command = ["-m", "pytest", "-q", "-p", "no:cacheprovider", *(f"tests/{name}" for name in files)]
     python(*command, NUMBA_BOUNDSCHECK="1", NUMBA_OPT="1", NUMBA_CACHE_DIR=str(tmp_path))

@@ -85,7 +85,7 @@ def test_deep_nesting_is_refused(visual, shop, depth):
         + b"}"
     )
     with pytest.raises(LimitError, match="max_depth"):
-        visual.search(shop, visual_request(text))
+        visual.search(shop, visual_request(text, 10**6))
 
 
 def test_exact_is_refused_past_its_limit(client, shop):
@@ -95,7 +95,7 @@ def test_exact_is_refused_past_its_limit(client, shop):
 
 def test_comments_are_read_as_the_engine_reads_them():
     text = b'{/* why */ "query": {"visual": {"like": {"url": "http://a/*b*/"}}} // end\n}'
-    assert visual_request(text) == {"query": {"visual": {"like": {"url": "http://a/*b*/"}}}}
+    assert visual_request(text, 10**6) == {"query": {"visual": {"like": {"url": "http://a/*b*/"}}}}
 
 
 KEYS = ["query", "bool", "must", "should", "must_not", "filter", "minimum_should_match", "dis_max", "wrapper"]
@@ -134,4 +134,4 @@ def test_any_request_is_answered_or_refused(visual, shop, query, rest):
 )
 def test_any_bytes_are_parsed_or_refused(parts):
     with contextlib.suppress(UsageError):
-        assert visual_request(b"".join(parts)) is None
+        assert visual_request(b"".join(parts), 10**6) is None

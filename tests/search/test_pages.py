@@ -43,13 +43,13 @@ def test_sort_orders_the_best_k(find):
     assert ids(reply) == sorted(ids(find(like("2-0", k=12), size=20)), reverse=True)
 
 
-def test_a_post_filter_fills_the_page_and_leaves_the_facets_wide(find):
-    narrow = {"term": {"family": 6}}
-    expected = scores(find(like("0-0", k=8, filter=narrow)))
-    assert scores(find(like("0-0", k=8), post_filter=narrow)) == expected
-    faceted = find(like("0-0", k=8), post_filter=narrow, aggs={"family": {"terms": {"field": "family"}}})
-    assert scores(faceted) == expected
-    assert {b["key"]: b["doc_count"] for b in faceted["aggregations"]["family"]["buckets"]} == {0: 8, 6: 8}
+def test_a_post_filter_narrows_the_hits_and_leaves_the_facets_as_they_were(find):
+    facets = {"aggs": {"stock": {"terms": {"field": "in_stock"}}}, "size": 30}
+    wide = find(like("0-0", k=30), **facets)
+    narrow = find(like("0-0", k=30), post_filter={"term": {"in_stock": True}}, **facets)
+    assert narrow["aggregations"] == wide["aggregations"]
+    assert ids(narrow) == [hit["_id"] for hit in wide["hits"]["hits"] if hit["_source"]["in_stock"]]
+    assert ids(find(like("0-0", k=30), post_filter={"term": {"in_stock": True}}, size=3)) == ids(narrow)[:3]
 
 
 def test_a_collapsed_page_is_full(find, monkeypatch):

@@ -198,5 +198,5 @@ def test_a_search_takes_four_round_trips_and_counts_once(engine_url, shop, query
         relay.requests.clear()
         assert ids(visual.search(shop, {"query": query}))
     apis = [request.path.split("/")[2] for request in relay.requests]
-    assert apis == ["_mapping", "_msearch", "_msearch", "_search"]
+    assert apis == ["_msearch", "_msearch", "_search", "_mapping"]
     assert sum(request.body.count(b'"size":0,"track_total_hits"') for request in relay.requests) == 1

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from collections import Counter
 from dataclasses import replace
 from urllib.parse import quote
@@ -33,6 +34,7 @@ class Host(Relay):
     def __init__(self):
         super().__init__("http://unused", self._serve)
         self.special = {}
+        self._hanging = []
 
     def _serve(self, request):
         file = request.path.rpartition("/")[2]
@@ -40,6 +42,24 @@ class Host(Relay):
             return reply() if callable(reply) else reply
         found = re.fullmatch(r"(\d{1,4})-(\d{1,4})\.jpg", file)
         return Reply(200, jpeg(int(found[1]), int(found[2])), {}) if found else Reply(404)
+
+    def hang(self, file):
+        """Keep requests for a file waiting. Gives an event that the first sets, and one that ends them."""
+        asked, released = threading.Event(), threading.Event()
+
+        def wait():
+            asked.set()
+            released.wait(60)
+            return Reply(200, jpeg(7, 7), {})
+
+        self.special[file] = wait
+        self._hanging.append(released)
+        return asked, released
+
+    def __exit__(self, *exception):
+        for released in self._hanging:
+            released.set()
+        super().__exit__(*exception)
 
     def fetched(self):
         """The names fetched since the last call, with how often."""
