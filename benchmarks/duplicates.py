@@ -16,8 +16,8 @@ from cbir_plugin.admin.duplicates import find_duplicates
 from cbir_plugin.admin.enable import enable
 from cbir_plugin.admin.importing import import_folder
 from cbir_plugin.descriptors import Description
-from cbir_plugin.engine.documents import Target
 from cbir_plugin.engine.stored import stored_name, unpack_pictures
+from cbir_plugin.engine.target import Target
 from cbir_plugin.images import decode
 from cbir_plugin.ranking import similarity
 

@@ -1,4 +1,4 @@
-"""Many clients at once: errors and memory over time, and throughput by the number of workers."""
+"""Many clients at once: errors, memory and throughput over time, and text searches under stress."""
 
 import base64
 import random
@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from benchmarks.rig import Http, Rig, megabytes, open_rig, table
+from benchmarks.stress import stress
 from cbir_plugin.admin.importing_folder import list_pictures
 from cbir_plugin.engine.connection import Json
 
@@ -69,3 +70,4 @@ def _rows(rig: Rig) -> Iterator[tuple[object, ...]]:
 if __name__ == "__main__":
     with open_rig(__doc__, clients=32, seconds=300) as rig:
         table(["Workers", "After", "Searches a second", "Errors", "Largest worker"], _rows(rig))
+        stress(rig, rig.labelled(_SET))
