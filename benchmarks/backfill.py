@@ -13,7 +13,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks.rig import Rig, open_rig, table
-from cbir_plugin.descriptors import describe, warm_up
+from cbir_plugin.describing import describe, warm_up
 from cbir_plugin.engine.connection import ndjson
 
 _INDEX = "bench-backfill"

@@ -12,14 +12,14 @@ import numpy as np
 from benchmarks.planting import PLANTED, Planted, plant
 from benchmarks.rig import SETS, Rig, open_rig, table
 from benchmarks.synthetic import synthetic_index
-from cbir_plugin.admin.duplicates import find_duplicates
 from cbir_plugin.admin.enable import enable
-from cbir_plugin.admin.importing import import_folder
-from cbir_plugin.descriptors import Description
-from cbir_plugin.engine.stored import stored_name, unpack_pictures
+from cbir_plugin.duplicates.finding import find_duplicates
 from cbir_plugin.engine.target import Target
-from cbir_plugin.images import decode
-from cbir_plugin.ranking import similarity
+from cbir_plugin.images.decoding import decode
+from cbir_plugin.importing.indexing import import_folder
+from cbir_plugin.ranking.examples import similarity
+from cbir_plugin.storage.description import Description
+from cbir_plugin.storage.values import stored_name, unpack_pictures
 
 _PHASH_BITS = (4, 10)
 _SAMPLE = 2000

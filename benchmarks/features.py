@@ -12,9 +12,11 @@ from benchmarks.rig import Http, Rig, interleaved, medians, open_rig, table
 from benchmarks.synthetic import synthetic_index
 from cbir_plugin.admin.enable import enable
 from cbir_plugin.admin.status import status
-from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, DESCRIPTORS, describe
-from cbir_plugin.engine.connection import Json, ndjson
-from cbir_plugin.search import VisualSearch
+from cbir_plugin.describing import describe
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, DESCRIPTORS
+from cbir_plugin.engine.connection import ndjson
+from cbir_plugin.json_text import Json
+from cbir_plugin.search.client import VisualSearch
 
 _ROUNDS, _WARM = 20, 5
 _WRITES = "bench-writes"

@@ -18,9 +18,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.duplicates import quality as duplicates
 from benchmarks.quality import SCANNED, Collection, copies
 from benchmarks.rig import Rig, open_rig, table
-from cbir_plugin.descriptors import Batch, Description
-from cbir_plugin.ranking.examples import Example
+from cbir_plugin.ranking.examples import EVEN_WEIGHTS, PictureExample
 from cbir_plugin.ranking.query import LIKELY_COPY, Query
+from cbir_plugin.storage.description import Description, Descriptions
 
 _GARMENTS = "datasets/fashion-mnist"
 _DRAWINGS = {"openclipart": "openclipart/png", "tuxpaint": "tuxpaint/stamps"}
@@ -82,14 +82,14 @@ def _recall(garments: Collection, queries: int) -> Iterator[list[str]]:
     recalls, ordinary_right, exact_right, missed = [], [], [], []
     for row in np.random.default_rng(0).choice(index.rows, queries, replace=False):
         example, others = Description.unpack(index.blobs[row]), np.delete(index.rows, row)
-        query = Query(index.model, [example])
+        query = Query(index.model, [PictureExample(example)])
         ordinary = index.order(query, index.candidates(query, others, budget=round(SCANNED * len(others))))
         ordinary, exact = ordinary[:10], index.order(query, others)[:10]
         recalls.append(np.isin(exact, ordinary))
         ordinary_right.append(classes[ordinary] == classes[row])
         exact_right.append(classes[exact] == classes[row])
-        lost = Batch.unpack([index.blobs[at] for at in exact])
-        missed += Example(example).compare(lost).copy[~recalls[-1]].tolist()
+        lost = Descriptions.unpack([index.blobs[at] for at in exact])
+        missed += PictureExample(example).compare(lost, EVEN_WEIGHTS).as_copy[~recalls[-1]].tolist()
     for title, outcomes in {
         "Recall@10": recalls,
         "P@10": ordinary_right,

@@ -20,13 +20,17 @@ from sklearn.mixture import GaussianMixture
 from benchmarks.copies import jpeg
 from benchmarks.rig import table
 from benchmarks.timing import side_by_side
-from cbir_plugin.descriptors import DESCRIPTORS, Description, Frame, describe
+from cbir_plugin.describing import describe
+from cbir_plugin.descriptors.frame import Frame
 from cbir_plugin.descriptors.ltp import ltp_histogram
+from cbir_plugin.descriptors.table import DESCRIPTORS
 from cbir_plugin.evaluation.memory_index import MemoryIndex
-from cbir_plugin.images import decode
+from cbir_plugin.images.decoding import decode
 from cbir_plugin.mixtures.emass import emass
-from cbir_plugin.ranking import Query
+from cbir_plugin.ranking.examples import PictureExample
+from cbir_plugin.ranking.query import Query
 from cbir_plugin.search.clauses import DEFAULT_K
+from cbir_plugin.storage.description import Description
 
 _PARTS, _PIXELS, _FLOOR = 16, 2048, 4.0
 
@@ -93,11 +97,11 @@ def _rescoring(paths: list[Path]) -> Iterator[list[str]]:
     index = MemoryIndex([describe(path.read_bytes()).pack() for path in paths])
     searches = []
     for blob in index.blobs[::20]:
-        rows = index.candidates(Query(index.model, [Description.unpack(blob)]), index.rows)
+        rows = index.candidates(Query(index.model, [PictureExample(Description.unpack(blob))]), index.rows)
         searches.append((blob, [index.blobs[row] for row in rows]))
 
     def search(one: tuple[bytes, list[bytes]]) -> None:
-        query = Query(index.model, [Description.unpack(one[0])])
+        query = Query(index.model, [PictureExample(Description.unpack(one[0]))])
         query.probes()
         query.rank(one[1], k=DEFAULT_K)
 

@@ -10,8 +10,8 @@ import psutil
 
 from benchmarks.rig import Http, Rig, megabytes, open_rig, table
 from benchmarks.stress import stress
-from cbir_plugin.admin.importing_folder import list_pictures
-from cbir_plugin.engine.connection import Json
+from cbir_plugin.importing.folder import list_pictures
+from cbir_plugin.json_text import Json
 
 _SET = "corel1k"
 

@@ -9,8 +9,8 @@ from joblib import Memory
 from cbir_plugin.evaluation import LabelledSet, Measures, measure, read_classes
 from cbir_plugin.evaluation.methods import parse_method
 from cbir_plugin.evaluation.methods.combined import add_normalised
-from cbir_plugin.evaluation.offline import Folder, rank_by_distance
-from cbir_plugin.mixtures.gaussian import Reals
+from cbir_plugin.evaluation.offline import FolderRanker, rank_by_distance
+from cbir_plugin.mixtures.steps import Reals
 from cbir_plugin.settings import Settings
 
 
@@ -41,7 +41,7 @@ def percent(share: float) -> str:
 
 def _all_pairs(folder: Path, method: str) -> Reals:
     names = read_classes(folder).pictures
-    pictures = Folder(folder, method, Settings(jobs=1))
+    pictures = FolderRanker(folder, method, Settings(jobs=1))
     if failed := pictures.load(names):
         raise SystemExit(f"unreadable pictures: {failed}")
     return parse_method(method).compare(pictures.features)(np.arange(len(names))).astype(np.float32)

@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from benchmarks.copies import EDITS, jpeg
-from cbir_plugin.images import decode
+from cbir_plugin.images.decoding import decode
 
 
 def _trimmed(image: Image.Image) -> bytes:

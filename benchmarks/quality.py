@@ -17,14 +17,16 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.copies import EDITS
 from benchmarks.rig import SETS, table
-from cbir_plugin.descriptors import Description, describe, describe_color
+from cbir_plugin.describing import describe
 from cbir_plugin.evaluation import LabelledSet, Measures, measure, read_classes
 from cbir_plugin.evaluation.labelled import Positions
 from cbir_plugin.evaluation.memory_index import MemoryIndex
-from cbir_plugin.images import decode
-from cbir_plugin.ranking import Query, similarity
+from cbir_plugin.images.decoding import decode
+from cbir_plugin.ranking.examples import ColorExample, PictureExample, similarity
+from cbir_plugin.ranking.query import Query
 from cbir_plugin.search.clauses import DEFAULT_K
-from cbir_plugin.sketch import SketchModel
+from cbir_plugin.sketch.model import SketchModel
+from cbir_plugin.storage.description import Description
 
 SCANNED = 0.03  # The share of a million documents that the default scan budget covers.
 _LIGHT = ("JPEG quality 30", "A third of the size", "Mirrored", "Turned 90 degrees", "10% cropped")
@@ -67,7 +69,7 @@ def _spread(rows: Positions, count: int) -> Positions:
 
 
 def _like(index: MemoryIndex, row: int) -> Query:
-    return Query(index.model, [Description.unpack(index.blobs[row])])
+    return Query(index.model, [PictureExample(Description.unpack(index.blobs[row]))])
 
 
 def _measure(labelled: LabelledSet, index: MemoryIndex, k: int = DEFAULT_K, diffuse: bool = True) -> Measures:
@@ -107,7 +109,7 @@ def copies(sets: dict[str, Collection], queries: int) -> Iterator[list[str]]:
             index, outcomes = one.index, []
             for row in _spread(index.rows, queries // 4):
                 data = edit(one.image(row))
-                first = index.search(Query(index.model, [describe(data)]), index.rows)[0]
+                first = index.search(Query(index.model, [PictureExample(describe(data))]), index.rows)[0]
                 same = first == row or one.image(first).tobytes() == one.image(row).tobytes()
                 bits = (hashes[name] != imagehash.phash(Image.open(io.BytesIO(data))).hash).sum(axis=(1, 2))
                 outcomes.append((same, bits[row] == bits.min()))
@@ -177,7 +179,7 @@ def colors(sets: dict[str, Collection], _: int) -> Iterator[list[str]]:
     labels = np.array([given[name] for name in shop.labelled.pictures])
     yield ["Colour", *_COLORS]
     queries = [
-        Query(shop.index.model, [describe_color(ImageColor.getrgb(name.split()[0]))]) for name in _COLORS
+        Query(shop.index.model, [ColorExample(ImageColor.getrgb(name.split()[0]))]) for name in _COLORS
     ]
     hits = [labels[shop.index.search(query, shop.index.rows)[:10]] for query in queries]
     yield [

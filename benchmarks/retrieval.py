@@ -8,9 +8,10 @@ import numpy as np
 
 from benchmarks.rig import SETS, Http, Rig, open_rig, table
 from cbir_plugin.admin.enable import enable
-from cbir_plugin.admin.importing_folder import list_pictures
-from cbir_plugin.engine.connection import Json, ndjson
+from cbir_plugin.engine.connection import ndjson
 from cbir_plugin.evaluation import LabelledSet, Measures, measure
+from cbir_plugin.importing.folder import list_pictures
+from cbir_plugin.json_text import Json
 from cbir_plugin.ranking.fusion import NORMALIZATIONS
 from cbir_plugin.settings import Settings
 

@@ -19,9 +19,10 @@ import orjson
 import psutil
 
 from cbir_plugin.admin.enable import enable
-from cbir_plugin.admin.importing import import_folder
-from cbir_plugin.engine.connection import HttpEngine, Json
-from cbir_plugin.local.engine import Engine
+from cbir_plugin.engine.connection import HttpEngine
+from cbir_plugin.importing.indexing import import_folder
+from cbir_plugin.json_text import Json
+from cbir_plugin.local.engine import TrialEngine
 from cbir_plugin.local.serving import Proxy, run_proxy
 from cbir_plugin.settings import MEGABYTE, Settings
 
@@ -115,7 +116,7 @@ def open_rig(description: str | None, **numbers: int) -> Iterator[Rig]:
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
-        url = options.url or stack.enter_context(Engine(heap=_HEAP)).url
+        url = options.url or stack.enter_context(TrialEngine(heap=_HEAP)).url
         rig = Rig(options.data.resolve(), url, options)
         version = rig.engine.call("GET", "/")["version"]["number"]
         print(f"{os.process_cpu_count()} cores, Python {platform.python_version()}, OpenSearch {version}")

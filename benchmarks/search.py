@@ -9,14 +9,16 @@ import orjson
 from benchmarks.bare_relay import bare_relay
 from benchmarks.rig import Http, Rig, interleaved, medians, megabytes, open_rig, table
 from benchmarks.synthetic import BUCKETS, synthetic_index, word
-from cbir_plugin.descriptors import Description
 from cbir_plugin.engine.catalog import Catalog, enabled_fields
-from cbir_plugin.engine.connection import HttpEngine, Json, Params
-from cbir_plugin.engine.stored import stored_name, unpack_pictures
-from cbir_plugin.ranking import Query
-from cbir_plugin.search import VisualSearch
+from cbir_plugin.engine.connection import HttpEngine, Params
+from cbir_plugin.json_text import Json
+from cbir_plugin.ranking.examples import PictureExample
+from cbir_plugin.ranking.query import Query
 from cbir_plugin.search.clauses import DEFAULT_K
+from cbir_plugin.search.client import VisualSearch
 from cbir_plugin.settings import Settings
+from cbir_plugin.storage.description import Description
+from cbir_plugin.storage.values import stored_name, unpack_pictures
 
 _WARM = 150
 
@@ -58,7 +60,8 @@ def _measure(rig: Rig, index: str) -> tuple[dict[str, list[float]], float]:
     recorder, catalog = _Recorder(rig.url), Catalog()
     library = VisualSearch(recorder)
     model = catalog.model(
-        recorder, catalog.settings(recorder, enabled_fields(recorder, index)[0].settings_id).models[0]
+        recorder,
+        catalog.configuration(recorder, enabled_fields(recorder, index)[0].configuration_id).models[0],
     )
     candidates, pages, blobs = [], [], []
     for number in range(_WARM + rounds):
@@ -74,7 +77,7 @@ def _measure(rig: Rig, index: str) -> tuple[dict[str, list[float]], float]:
 
     def rescore(number: int) -> None:
         example, *others = (unpack_pictures(value)[0].blob for value in blobs[number])
-        query = Query(model, [Description.unpack(example)])
+        query = Query(model, [PictureExample(Description.unpack(example))])
         query.probes()
         query.rank(others, k=DEFAULT_K)
 

@@ -20,7 +20,7 @@ from PIL import Image
 from benchmarks.rig import Http, Rig, megabytes, open_rig, table
 from cbir_plugin import Settings, describe, enable
 from cbir_plugin.engine.connection import ndjson
-from cbir_plugin.images import configure_pillow
+from cbir_plugin.images.process import configure_pillow
 from cbir_plugin.local.process import LOOPBACK
 
 _STALLED, _WRITES, _HUGE = 1000, 100, 5

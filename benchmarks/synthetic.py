@@ -13,17 +13,19 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.rig import SETS, Rig
-from cbir_plugin.admin import changeover
 from cbir_plugin.admin.enable import enable
-from cbir_plugin.admin.live_field import live_fields
 from cbir_plugin.admin.sync import sync
-from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, Description, describe
+from cbir_plugin.backfill import changeover
+from cbir_plugin.backfill.index_field import index_fields
+from cbir_plugin.describing import describe
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS
 from cbir_plugin.engine.connection import ndjson
-from cbir_plugin.engine.stored import ROOT
-from cbir_plugin.ingest.state import Stored
-from cbir_plugin.ingest.work import Work, stored_values
+from cbir_plugin.ingest.draft import FieldDraft, stored_values
 from cbir_plugin.settings import Settings
-from cbir_plugin.sketch import FIT_SAMPLE, SketchModel
+from cbir_plugin.sketch.model import FIT_SAMPLE, SketchModel
+from cbir_plugin.storage.description import Description
+from cbir_plugin.storage.state import Stored
+from cbir_plugin.storage.values import ROOT
 
 BUCKETS = 1000
 """Each document has a random ``bucket`` below this, so a range on it keeps a known share."""
@@ -69,8 +71,8 @@ def synthetic_index(rig: Rig, count: int) -> str:
     model = SketchModel.fit(
         [blob for _, blob in itertools.islice(_pictures(rig.data), min(count, FIT_SAMPLE))], count
     )
-    [live] = live_fields(engine, index, "image")
-    live.publish(changeover.with_model(live.settings, model), model)
+    [live] = index_fields(engine, index, "image")
+    live.publish(changeover.with_model(live.configuration, model), model)
 
     rng, pictures = np.random.default_rng(1), _pictures(rig.data)
     zipf = 1 / np.arange(1, _VOCABULARY + 1)
@@ -78,17 +80,17 @@ def synthetic_index(rig: Rig, count: int) -> str:
     with ThreadPoolExecutor(1) as sender:
         sending = sender.submit(dict)
         for start in range(0, count, _BATCH):
-            works = []
+            drafts = []
             for reference, blob in itertools.islice(pictures, min(_BATCH, count - start)):
-                works.append(Work({0: reference}, Stored.of({}), live.settings))
-                works[-1].settle(0, blob)
-            titles = rng.choice(_VOCABULARY, (len(works), _TITLE_WORDS), p=zipf / zipf.sum())
+                drafts.append(FieldDraft({0: reference}, Stored.of({}), live.configuration))
+                drafts[-1].settle(0, blob)
+            titles = rng.choice(_VOCABULARY, (len(drafts), _TITLE_WORDS), p=zipf / zipf.sum())
             lines = []
-            for at, (work, value) in enumerate(zip(works, stored_values(works, model), strict=True)):
+            for at, (draft, value) in enumerate(zip(drafts, stored_values(drafts, model), strict=True)):
                 source = {"title": " ".join(map(word, titles[at])), "bucket": int(rng.integers(BUCKETS))}
                 lines += [
                     {"index": {"_id": start + at}},
-                    source | {"image": work.references[0], ROOT: {"image": value}},
+                    source | {"image": draft.references[0], ROOT: {"image": value}},
                 ]
             assert not sending.result().get("errors")
             sending = sender.submit(

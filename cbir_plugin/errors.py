@@ -1,5 +1,7 @@
 """Every error that the package raises on purpose."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
@@ -28,8 +30,16 @@ class IndexStateError(CbirError):
     """The index is not in a state in which the job can be done safely."""
 
 
+class NotEnabledError(IndexStateError, UsageError):
+    """The index, or the field that was named, is not enabled."""
+
+
+class LaterReleaseError(IndexStateError):
+    """A later release stored this, so this one must neither use it nor replace it."""
+
+
 class CorruptDataError(CbirError):
-    """Stored descriptors, a model or stored settings cannot be read."""
+    """Stored descriptors, a model or a configuration cannot be read."""
 
 
 class TimeLimitError(CbirError):
@@ -62,6 +72,16 @@ class EngineError(CbirError):
         self.headers = headers or {}
 
 
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Leave the block quietly if the engine replies with one of these statuses."""
+    try:
+        yield
+    except EngineError as error:
+        if error.status not in statuses:
+            raise
+
+
 class Cause(IntEnum):
     """Why a picture could not be described. The numbers are stored on documents, so they never change."""
 
@@ -91,3 +111,11 @@ class PictureError(CbirError):
     def __init__(self, cause: Cause, message: str) -> None:
         super().__init__(message)
         self.cause = cause
+
+
+class TransientPictureError(PictureError):
+    """A fault that may pass, such as a timeout or a 503. Any other ``PictureError`` would happen again."""
+
+    def __init__(self, cause: Cause, message: str, retry_after: float = 0) -> None:
+        super().__init__(cause, message)
+        self.retry_after = retry_after

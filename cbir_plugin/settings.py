@@ -104,6 +104,7 @@ class Settings:
             raise UsageError(f"setting {first['loc'][0]!r}: {first['msg']}") from None
 
 
+DEFAULT_SETTINGS = Settings()
 _LISTS = [setting.name for setting in fields(Settings) if get_origin(setting.type) is tuple]
 
 

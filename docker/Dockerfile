@@ -19,7 +19,7 @@ RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin cbir \
 # Inside a container, only the published port decides who can reach the proxy.
 ENV PATH=/opt/cbir/bin:$PATH NUMBA_CACHE_DIR=/var/cache/numba CBIR_HOST=0.0.0.0
 USER 10001
-RUN python -c "from cbir_plugin.ranking import warm_up; warm_up()"
+RUN python -c "from cbir_plugin.ranking.query import warm_up; warm_up()"
 EXPOSE 9201
 ENTRYPOINT ["cbir"]
 CMD ["serve"]

@@ -12,7 +12,7 @@ import hypothesis
 import pytest
 from opensearchpy import OpenSearch
 
-from cbir_plugin.local.engine import Engine
+from cbir_plugin.local.engine import TrialEngine
 from cbir_plugin.local.install import DEFAULT_VERSION
 from tests.support.proxy import serve
 
@@ -49,7 +49,7 @@ def engine_url(engine_version):
     if url := os.environ.get("CBIR_TEST_ENGINE_URL"):
         yield url.rstrip("/")
     else:
-        with Engine(engine_version, quick=True) as engine:
+        with TrialEngine(engine_version, quick=True) as engine:
             yield engine.url
 
 

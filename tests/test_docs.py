@@ -11,7 +11,14 @@ import urllib3
 
 import cbir_plugin
 from cbir_plugin.cli.main import main
-from cbir_plugin.search.clauses import NAMED_FUSIONS, Example, FusionOptions, Hybrid, Visual, option_names
+from cbir_plugin.search.clauses import (
+    NAMED_FUSIONS,
+    ExampleOptions,
+    FusionOptions,
+    Hybrid,
+    Visual,
+    option_names,
+)
 from cbir_plugin.settings import Settings
 from tests.support.pictures import jpeg
 from tests.support.shop import MAPPING, create, product
@@ -115,7 +122,9 @@ def test_every_command_flag_and_setting_is_documented():
 
 
 def test_every_query_option_is_documented():
-    options = [name for model in (Visual, Hybrid, Example, FusionOptions) for name in option_names(model)]
+    options = [
+        name for model in (Visual, Hybrid, ExampleOptions, FusionOptions) for name in option_names(model)
+    ]
     assert undocumented([*options, *NAMED_FUSIONS], "queries.md") == []
 
 

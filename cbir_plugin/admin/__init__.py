@@ -1,1 +1,1 @@
-"""Commands that change or inspect a whole index."""
+"""The commands that change or inspect a whole index."""

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from cbir_plugin.engine.connection import Json
-from cbir_plugin.engine.mapping import field_mapping
-from cbir_plugin.engine.pipelines import KEEP_VERSION, drop_stale_pipeline, keep_version_pipeline
+from cbir_plugin.backfill.pipelines import KEEP_VERSION, drop_stale_pipeline, keep_version_pipeline
+from cbir_plugin.json_text import Json
+from cbir_plugin.storage.mapping import field_mapping
 
 
 def definitions(field: str = "image") -> dict[str, Json]:

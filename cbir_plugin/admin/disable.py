@@ -3,25 +3,33 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from cbir_plugin.admin.backfill import Backfill
-from cbir_plugin.admin.batches import Pass
-from cbir_plugin.admin.live_field import LiveField
-from cbir_plugin.admin.report import OnProgress, Report
 from cbir_plugin.admin.runs import backfills, check_safe
-from cbir_plugin.engine.catalog import CATALOG_INDEX, SETTINGS_META, Catalog
-from cbir_plugin.engine.connection import Client, Json, as_engine, ndjson, path
+from cbir_plugin.backfill.batches import Pass
+from cbir_plugin.backfill.index_field import IndexField
+from cbir_plugin.backfill.ledger import read_ledgers
+from cbir_plugin.backfill.loop import Backfill
+from cbir_plugin.backfill.pipelines import KEEP_VERSION
+from cbir_plugin.backfill.report import Report
+from cbir_plugin.engine.catalog import CATALOG_INDEX, Catalog
+from cbir_plugin.engine.connection import Client, as_engine, ndjson, path
 from cbir_plugin.engine.indices import read_indices
-from cbir_plugin.engine.ledger import read_ledgers
-from cbir_plugin.engine.mapping import REMOVING_META, is_our_mapping, mapped, stored_fields
 from cbir_plugin.engine.metadata import read_metadata
-from cbir_plugin.engine.pipelines import KEEP_VERSION
 from cbir_plugin.engine.retry import PatientEngine
 from cbir_plugin.engine.scan import count, refresh
-from cbir_plugin.engine.stored import PARTS, ROOT, stored_name
-from cbir_plugin.errors import CorruptDataError, EngineError, IndexStateError, NotFoundError
-from cbir_plugin.settings import Settings
+from cbir_plugin.errors import CorruptDataError, EngineError, IndexStateError, NotFoundError, ignoring
+from cbir_plugin.json_text import Json
+from cbir_plugin.progress import OnProgress
+from cbir_plugin.settings import DEFAULT_SETTINGS, Settings
+from cbir_plugin.storage.configuration import configuration_name
+from cbir_plugin.storage.mapping import (
+    REMOVING_META,
+    configuration_id_in,
+    is_our_mapping,
+    mapped,
+    stored_fields,
+)
+from cbir_plugin.storage.values import PARTS, PICTURES_PART, ROOT, stored_name
 
-_DEFAULTS = Settings()
 _PASSES = 3
 
 
@@ -32,7 +40,7 @@ def disable(
     field: str | None = None,
     dry_run: bool = False,
     progress: OnProgress | None = None,
-    settings: Settings = _DEFAULTS,
+    settings: Settings = DEFAULT_SETTINGS,
 ) -> Report:
     """Remove every stored value, and the settings and models that no other index uses. It resumes.
 
@@ -40,7 +48,7 @@ def disable(
     """
     engine = PatientEngine(as_engine(client), settings)
     lives = [
-        LiveField(engine, each, name)
+        IndexField(engine, each, name)
         for each in read_indices(engine, index)
         for name in stored_fields(each.mapping)
         if field in (None, name)
@@ -54,7 +62,8 @@ def disable(
         for run in runs:
             _remove(run)
     if not dry_run and not report.refused:
-        _tidy_catalogue(engine, lives)
+        with ignoring(403, 404):  # These credentials cannot tell what is in use, or there is no catalogue.
+            _tidy_catalogue(engine, lives)
     return report
 
 
@@ -62,7 +71,7 @@ def _remove(run: Backfill) -> None:
     live, report = run.live, run.report
     report.changes.append(f"{live}: stop searches, and remove the stored values and settings")
     if not report.dry_run:
-        run.batches.writer.prepare()
+        run.writer.prepare()
         _withdraw(live, removing=True)
     run.run(Pass("removing", remove=True))
     if report.dry_run or report.refused:
@@ -76,27 +85,22 @@ def _remove(run: Backfill) -> None:
     raise IndexStateError(f"something keeps writing {ROOT} to {live.index.name}; stop it, and run this again")
 
 
-def _withdraw(live: LiveField, *, removing: bool) -> None:
-    if not is_our_mapping(mapped(live.index.mapping, stored_name(live.field, "blob"))):
+def _withdraw(live: IndexField, *, removing: bool) -> None:
+    if not is_our_mapping(mapped(live.index.mapping, stored_name(live.field, PICTURES_PART))):
         return  # Our values were copied here, and the engine guessed their types.
     live.put_mapping(None, removing=removing)
-    live.settings_id = None
+    live.configuration_id = None
 
 
-def _tidy_catalogue(engine: PatientEngine, lives: Sequence[LiveField]) -> None:
+def _tidy_catalogue(engine: PatientEngine, lives: Sequence[IndexField]) -> None:
     """Delete what these fields saved and no other uses. The catalogue and the pipeline go with the last.
 
     These credentials may not see every index, so the catalogue's own ledgers say what is in use. Mappings add
     the indices that have no ledger yet, such as restored ones.
     """
     everywhere = {"expand_wildcards": "all", "filter_path": f"*.mappings.properties.{ROOT}"}
-    try:
-        ledgers = read_ledgers(engine)
-        mappings = engine.call("GET", "/_mapping", params=everywhere)
-    except EngineError as error:
-        if error.status not in (403, 404):
-            raise
-        return  # There is no catalogue, or these credentials cannot tell what other indices use.
+    ledgers = read_ledgers(engine)
+    mappings = engine.call("GET", "/_mapping", params=everywhere)
     ours = {live.ledger.name for live in lives}
     ended = {name for name, ledger in ledgers.items() if name in ours or _is_deleted(engine, name, ledger)}
     unused = ended.union(*(ledgers[name].get("saved", ()) for name in ended))
@@ -104,20 +108,17 @@ def _tidy_catalogue(engine: PatientEngine, lives: Sequence[LiveField]) -> None:
         unused -= ledgers[name].get("saved", {}).keys()
     metas = [meta for found in mappings.values() for meta in stored_fields(found["mappings"]).values()]
     catalog = Catalog()
-    for settings_id in {meta[SETTINGS_META] for meta in metas if SETTINGS_META in meta}:
-        unused.discard(f"settings-{settings_id}")
+    in_use = {configuration_id for meta in metas if (configuration_id := configuration_id_in(meta))}
+    for configuration_id in in_use:
+        unused.discard(configuration_name(configuration_id))
         with suppress(NotFoundError, CorruptDataError):
-            unused -= set(catalog.settings(engine, settings_id).documents)
+            unused -= set(catalog.configuration(engine, configuration_id).documents)
     engine.bulk(CATALOG_INDEX, [ndjson([{"delete": {"_id": name}}]) for name in unused], {"refresh": "true"})
-    if ledgers.keys() - ended or any(SETTINGS_META in meta or REMOVING_META in meta for meta in metas):
+    if ledgers.keys() - ended or in_use or any(REMOVING_META in meta for meta in metas):
         return
-    try:
-        if not count(engine, CATALOG_INDEX, {"match_all": {}}):
-            engine.call("DELETE", path(CATALOG_INDEX))
-        engine.call("DELETE", path("_ingest", "pipeline", KEEP_VERSION))
-    except EngineError as error:
-        if error.status not in (403, 404):
-            raise
+    if not count(engine, CATALOG_INDEX, {"match_all": {}}):
+        engine.call("DELETE", path(CATALOG_INDEX))
+    engine.call("DELETE", path("_ingest", "pipeline", KEEP_VERSION))
 
 
 def _is_deleted(engine: PatientEngine, ledger_name: str, ledger: Json) -> bool:

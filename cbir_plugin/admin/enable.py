@@ -3,25 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cbir_plugin.admin import changeover
-from cbir_plugin.admin.backfill import Backfill
-from cbir_plugin.admin.batches import Pass
-from cbir_plugin.admin.live_field import LiveField, chosen_descriptors, live_fields
 from cbir_plugin.admin.preflight import cautions, check_enableable
-from cbir_plugin.admin.report import OnProgress, Report
 from cbir_plugin.admin.runs import backfills, check_safe
 from cbir_plugin.admin.status import status_of
-from cbir_plugin.engine.catalog import FieldSettings
-from cbir_plugin.engine.connection import Client, Json, as_engine
+from cbir_plugin.backfill import changeover
+from cbir_plugin.backfill.batches import Pass
+from cbir_plugin.backfill.index_field import IndexField, chosen_descriptors, index_fields
+from cbir_plugin.backfill.loop import Backfill
+from cbir_plugin.backfill.report import Report
+from cbir_plugin.engine.connection import Client, as_engine
 from cbir_plugin.engine.indices import read_indices
 from cbir_plugin.engine.retry import PatientEngine
 from cbir_plugin.engine.scan import refresh
 from cbir_plugin.errors import IndexStateError
-from cbir_plugin.images import resolve_base
-from cbir_plugin.settings import Settings
-from cbir_plugin.sketch import FIT_SAMPLE, SketchModel
-
-_DEFAULTS = Settings()
+from cbir_plugin.json_text import Json
+from cbir_plugin.progress import OnProgress
+from cbir_plugin.settings import DEFAULT_SETTINGS, Settings
+from cbir_plugin.sketch.model import FIT_SAMPLE, SketchModel
+from cbir_plugin.sources.references import resolve_base
+from cbir_plugin.storage.configuration import Configuration
 
 
 def enable(
@@ -36,7 +36,7 @@ def enable(
     sample_only: bool = False,
     dry_run: bool = False,
     progress: OnProgress | None = None,
-    settings: Settings = _DEFAULTS,
+    settings: Settings = DEFAULT_SETTINGS,
 ) -> Report:
     """Add the mapping, describe every picture and fit a model. Calling it again resumes.
 
@@ -50,23 +50,21 @@ def enable(
     ranking = None if descriptors is None else chosen_descriptors(descriptors)
     indices = read_indices(engine, index)
     for each in indices:
-        each.check_writable()
         check_enableable(engine, each, field)
-        each.check_field(engine, field)
-    donors = live_fields(engine, from_index, field) if from_index else []
+    donors = index_fields(engine, from_index, field) if from_index else []
     if donors and donors[-1].faults:
         raise IndexStateError(donors[-1].faults[0])
     for donor in donors:
         refresh(engine, donor.index, if_allowed=True)
     report = Report(index, dry_run)
-    lives = [LiveField(engine, each, field) for each in indices]
+    lives = [IndexField(engine, each, field) for each in indices]
     with backfills(lives, report, settings, progress, [base] if base else []) as runs:
         for run in runs:
             check_safe(run)
             if base:
-                run.batches.check_base(base)
+                run.host.check_base(base)
         for run in runs:
-            if run.live.settings_id is None:
+            if run.live.configuration_id is None:
                 for caution in cautions(run.live.index):
                     report.warn(caution)
         for run in runs:
@@ -77,45 +75,46 @@ def enable(
 
 
 def _wanted(
-    live: LiveField,
-    donors: Sequence[LiveField],
+    live: IndexField,
+    donors: Sequence[IndexField],
     base: str | None,
     ranking: tuple[str, ...] | None,
     moved: bool,
-) -> FieldSettings:
-    wanted = live.settings
-    base = base or (donors[-1].settings.base if donors else wanted.base)
+) -> Configuration:
+    wanted = live.configuration
+    base = base or (donors[-1].configuration.base if donors else wanted.base)
     if donors:
         # Under another base, the same reference names another file.
-        lenders = [each for each in donors if moved or each.settings.base == base]
+        lenders = [each for each in donors if moved or each.configuration.base == base]
         names = ",".join(each.index.name for each in lenders if each.index.uuid != live.index.uuid)
         wanted = replace(wanted, donor=names or None)
-        ranking = ranking or donors[-1].settings.upcoming or donors[-1].settings.descriptors
+        ranking = ranking or donors[-1].configuration.upcoming or donors[-1].configuration.descriptors
     elif base != wanted.base and not moved:
         wanted = replace(wanted, donor=None)
     wanted = replace(wanted, base=base)
-    if live.settings_id is None:
+    if live.configuration_id is None:
         return replace(wanted, descriptors=ranking or wanted.descriptors)
     return changeover.with_descriptors(wanted, ranking)
 
 
 def _enable(
-    run: Backfill, wanted: FieldSettings, donors: Sequence[LiveField], moved: bool, sample_only: bool
+    run: Backfill, wanted: Configuration, donors: Sequence[IndexField], moved: bool, sample_only: bool
 ) -> None:
     live, report = run.live, run.report
-    resuming = live.settings_id is not None
+    resuming = live.configuration_id is not None
     # A new index may hold values that were copied from the donor.
-    earlier = live.settings if resuming else donors[-1].settings if donors else wanted
+    earlier = live.configuration if resuming else donors[-1].configuration if donors else wanted
     rebasing = earlier.base != wanted.base and not moved
     if not report.dry_run:
-        run.batches.writer.prepare()
+        run.writer.prepare()
     if rebasing and not report.dry_run:
-        run.batches.check_host(wanted)
+        run.host.check_sample(wanted)
         live.ledger.note_refetch(owed=True)
     model = donors[-1].model if donors else live.model
     changeover.publish(run, changeover.with_model(wanted, model), model)
     if rebasing and report.dry_run:
-        return run.run(changeover.REBASING)
+        run.run(changeover.REBASING)
+        return
     changeover.finish_rebase(run)
     if resuming:
         failed = report.pictures_failed
@@ -123,10 +122,12 @@ def _enable(
         report.pictures_failed_again += report.pictures_failed - failed
     fits = not donors and live.model.id == SketchModel.builtin().id
     if report.dry_run:
-        return _predict(run, fits, sample_only)
+        _predict(run, fits, sample_only)
+        return
     if fits:
         _fit(run)
-    return None if sample_only else changeover.catch_up(run)
+    if not sample_only:
+        changeover.catch_up(run)
 
 
 def _fit(run: Backfill) -> None:
@@ -157,7 +158,7 @@ def _predict(run: Backfill, fits: bool, sample_only: bool) -> None:
         report.written += 0 if sample_only else described + round(share * describable)
 
 
-def _sampling(live: LiveField) -> tuple[Json, float, int]:
+def _sampling(live: IndexField) -> tuple[Json, float, int]:
     """A query for the documents not yet tried, the share of them to fit to, and how many are described."""
     refresh(live.engine, live.index)
     untried = {"bool": {"must_not": live.has("digest")}}

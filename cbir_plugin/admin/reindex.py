@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cbir_plugin.admin import changeover
-from cbir_plugin.admin.batches import Pass
-from cbir_plugin.admin.live_field import chosen_descriptors, live_fields
-from cbir_plugin.admin.report import OnProgress, Report
 from cbir_plugin.admin.runs import backfills, check_safe
 from cbir_plugin.admin.status import status_of
+from cbir_plugin.backfill import changeover
+from cbir_plugin.backfill.batches import Pass
+from cbir_plugin.backfill.index_field import chosen_descriptors, index_fields
+from cbir_plugin.backfill.report import Report
 from cbir_plugin.engine.connection import Client, as_engine
 from cbir_plugin.engine.retry import PatientEngine
-from cbir_plugin.settings import Settings
+from cbir_plugin.progress import OnProgress
+from cbir_plugin.settings import DEFAULT_SETTINGS, Settings
 
-_DEFAULTS = Settings()
 _RECODE = Pass("encoding", "recode", recode=True)
 _REFETCH = Pass("reading again", "refetch", recode=True, refetch=True)
 
@@ -28,7 +28,7 @@ def reindex(
     descriptors: Sequence[str] | None = None,
     dry_run: bool = False,
     progress: OnProgress | None = None,
-    settings: Settings = _DEFAULTS,
+    settings: Settings = DEFAULT_SETTINGS,
 ) -> Report:
     """Check every document and recompute its codes, writing only those that differ. It resumes.
 
@@ -36,23 +36,23 @@ def reindex(
     ``descriptors`` is the set that ranks; pictures are read again if it adds one.
     """
     ranking = None if descriptors is None else chosen_descriptors(descriptors)
-    lives = live_fields(PatientEngine(as_engine(client), settings), index, field)
+    lives = index_fields(PatientEngine(as_engine(client), settings), index, field)
     report = Report(index, dry_run)
     with backfills(lives, report, settings, progress) as runs:
         for run in runs:
             check_safe(run)
-            if refetch or changeover.with_descriptors(run.live.settings, ranking).upcoming:
-                run.batches.check_base(run.live.settings.base)
+            if refetch or changeover.with_descriptors(run.live.configuration, ranking).upcoming:
+                run.host.check_base(run.live.configuration.base)
         for run in runs:
             live = run.live
             changeover.mend(run)
             changeover.finish_rebase(run)
-            wanted = changeover.with_descriptors(live.settings, ranking)
+            wanted = changeover.with_descriptors(live.configuration, ranking)
             changeover.publish(run, replace(wanted, donor=None) if refetch else wanted)
             if refetch:
                 changeover.catch_up(run, _REFETCH)
             # With several models, an earlier retrain is finished instead.
-            if retrain and len(live.settings.models) == 1:
+            if retrain and len(live.configuration.models) == 1:
                 changeover.retrain(run)
             if retrain or not refetch:
                 changeover.catch_up(run, _RECODE)

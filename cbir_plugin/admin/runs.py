@@ -5,20 +5,21 @@ from contextlib import closing, contextmanager
 
 from threadpoolctl import threadpool_limits
 
-from cbir_plugin.admin.backfill import Backfill
-from cbir_plugin.admin.live_field import LiveField
-from cbir_plugin.admin.report import OnProgress, Report
-from cbir_plugin.engine.scan import Document, ShardScan
-from cbir_plugin.images import Reader
-from cbir_plugin.ingest import Processor
+from cbir_plugin.backfill.index_field import IndexField
+from cbir_plugin.backfill.loop import Backfill
+from cbir_plugin.backfill.report import Report
+from cbir_plugin.backfill.shard_scan import Document, ShardScan
+from cbir_plugin.ingest.processor import Processor
+from cbir_plugin.progress import OnProgress
 from cbir_plugin.settings import Settings
+from cbir_plugin.sources.reader import Reader
 
 _SAMPLE = 100
 
 
 @contextmanager
 def backfills(
-    lives: Sequence[LiveField],
+    lives: Sequence[IndexField],
     report: Report,
     settings: Settings,
     progress: OnProgress | None,
@@ -42,4 +43,4 @@ def check_safe(run: Backfill) -> None:
             while done < shard.newest and len(sample) < _SAMPLE:
                 documents, done = scan.page(shard.number, done, shard.newest)
                 sample += documents
-    run.batches.writer.check(sample)
+    run.writer.check(sample)

@@ -1,118 +1,27 @@
 """How much of an index is described, and what to do about the rest."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import replace
 
-from cbir_plugin.admin.live_field import LiveField, live_fields
+from cbir_plugin.backfill.index_field import IndexField, index_fields
+from cbir_plugin.backfill.ledger import WHOLE
+from cbir_plugin.backfill.shard_scan import Document, ShardScan
+from cbir_plugin.backfill.status import MAX_FAILED, Counts, FieldStatus, Status, allowed_failures
 from cbir_plugin.engine.catalog import fields_by_index
-from cbir_plugin.engine.connection import Client, Json, as_engine
-from cbir_plugin.engine.ledger import WHOLE
+from cbir_plugin.engine.connection import Client, as_engine
 from cbir_plugin.engine.retry import PatientEngine
-from cbir_plugin.engine.scan import Document, ShardScan, refresh
-from cbir_plugin.engine.stored import failure_key, field_references, stored_name, stored_value
-from cbir_plugin.errors import Cause, UsageError
-from cbir_plugin.ingest.state import State, Stored
-from cbir_plugin.settings import Settings
-from cbir_plugin.sketch import SketchModel
+from cbir_plugin.engine.scan import refresh
+from cbir_plugin.errors import Cause
+from cbir_plugin.settings import DEFAULT_SETTINGS, Settings
+from cbir_plugin.sketch.model import SketchModel
+from cbir_plugin.storage.references import field_references
+from cbir_plugin.storage.state import State, Stored
+from cbir_plugin.storage.values import failure_key, stored_name, stored_value
 
-_DEFAULTS = Settings()
-MAX_FAILED = "1%"
 _PAGE = 5000
 _EXAMPLES = 10
 _WORTH_A_MODEL = 200
 _OUTGROWN = 3
-
-
-@dataclass
-class Counts:
-    """Documents by state. The ``corrupt`` are among the stale, the ``partly_failed`` among the described."""
-
-    described: int = 0
-    pending: int = 0
-    stale: int = 0
-    failed: int = 0
-    without_picture: int = 0
-    partly_failed: int = 0
-    corrupt: int = 0
-    pictures: int = 0
-    bytes: int = 0
-    causes: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def documents(self) -> int:
-        return sum(getattr(self, state) for state in State)
-
-    def __add__(self, other: Counts) -> Counts:
-        return Counts(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
-
-    def to_json(self) -> Json:
-        return {"documents": self.documents, **vars(self)}
-
-
-@dataclass
-class FieldStatus:
-    """One enabled field of one index. ``examples`` are ids of documents with a failed picture."""
-
-    index: str
-    field: str
-    base: str | None
-    descriptors: Sequence[str]
-    model: Json | None
-    counts: Counts
-    examples: list[str]
-    obstacles: list[str]
-    advice: list[str]
-
-
-@dataclass
-class Status:
-    """The enabled fields behind one name, and the indices behind it that have none."""
-
-    index: str
-    fields: list[FieldStatus]
-    not_enabled: list[str]
-    max_failed: str = MAX_FAILED
-
-    @property
-    def counts(self) -> Counts:
-        """The sums over the fields."""
-        return sum((each.counts for each in self.fields), Counts())
-
-    @property
-    def obstacles(self) -> list[str]:
-        """Why the index is not ready to take traffic; empty if it is."""
-        found = [f"{name} is not enabled; run `cbir enable`" for name in self.not_enabled]
-        found += [obstacle for each in self.fields for obstacle in each.obstacles]
-        found += [
-            f"{each.field} of {each.index}: {each.counts.failed:,} documents failed, above all as "
-            f"{each.counts.causes.most_common(1)[0][0]}, and {self.max_failed} may (--max-failed)"
-            for each in self.fields
-            if each.counts.failed > _allowed(self.max_failed, each.counts)
-        ]
-        return found or ([] if self.counts.described else ["no document is described"])
-
-    @property
-    def advice(self) -> list[str]:
-        return self.obstacles + [line for each in self.fields for line in each.advice]
-
-    def to_json(self) -> Json:
-        details = [
-            {
-                name: value
-                for name, value in asdict(each).items()
-                if name not in ("counts", "obstacles", "advice")
-            }
-            | each.counts.to_json()
-            for each in self.fields
-        ]
-        verdict = {"ready": not self.obstacles, "advice": self.advice}
-        return (
-            {"index": self.index, **self.counts.to_json(), "model": self.fields[0].model}
-            | verdict
-            | {"fields": details}
-        )
 
 
 def status(
@@ -121,32 +30,23 @@ def status(
     *,
     field: str | None = None,
     max_failed: str | int = MAX_FAILED,
-    settings: Settings = _DEFAULTS,
+    settings: Settings = DEFAULT_SETTINGS,
 ) -> Status:
     """Count an index's documents by state. It reads only those written since the last backfill.
 
     The index is ready with at most ``max_failed`` failed documents: a count, or a share such as ``"1%"``.
     """
-    _allowed(str(max_failed), Counts())
+    allowed_failures(str(max_failed), Counts())
     engine = PatientEngine(as_engine(client), settings)
-    return replace(status_of(index, live_fields(engine, index, field)), max_failed=str(max_failed))
+    return replace(status_of(index, index_fields(engine, index, field)), max_failed=str(max_failed))
 
 
-def _allowed(max_failed: str, counts: Counts) -> float:
-    """How many documents may fail. A share is one of the documents that have a picture."""
-    if not re.fullmatch(r"\d+|\d*\.?\d+%", max_failed):
-        raise UsageError(f"--max-failed is a count or a share, such as 20 or 0.5%, not {max_failed!r}")
-    if max_failed.endswith("%"):
-        return float(max_failed[:-1]) * (counts.documents - counts.without_picture) / 100
-    return int(max_failed)
-
-
-def status_of(target: str, lives: Sequence[LiveField]) -> Status:
+def status_of(target: str, lives: Sequence[IndexField]) -> Status:
     not_enabled = [name for name, found in fields_by_index(lives[0].engine, target).items() if not found]
     return Status(target, [_field_status(live) for live in lives], sorted(not_enabled))
 
 
-def _field_status(live: LiveField) -> FieldStatus:
+def _field_status(live: IndexField) -> FieldStatus:
     counts = Counts()
     examples: list[str] = []
     shards = live.index.shards(live.engine)
@@ -163,17 +63,17 @@ def _field_status(live: LiveField) -> FieldStatus:
                 _count(live, document, counts, examples)
     counts.bytes = counts.pictures * live.picture_bytes
     model = None
-    if live.settings.models:
+    if live.configuration.models:
         builtin = live.model.id == SketchModel.builtin().id
         model = {"id": live.model.id, "builtin": builtin, "cells": len(live.model.cell_shares)}
-    settings = live.settings
+    settings = live.configuration
     notes = examples[:_EXAMPLES], _obstacles(live, counts), _advice(live, counts)
     return FieldStatus(
         live.index.name, live.field, settings.base, settings.descriptors, model, counts, *notes
     )
 
 
-def _settled(live: LiveField, scan: ShardScan, shard: int, last: int, examples: list[str]) -> Counts:
+def _settled(live: IndexField, scan: ShardScan, shard: int, last: int, examples: list[str]) -> Counts:
     """Below a checkpoint no document is pending or stale, so the engine can count them itself."""
     failing = {
         "described": {"filter": live.has("model")},
@@ -197,9 +97,9 @@ def _settled(live: LiveField, scan: ShardScan, shard: int, last: int, examples: 
     return counts
 
 
-def _count(live: LiveField, document: Document, counts: Counts, examples: list[str]) -> None:
+def _count(live: IndexField, document: Document, counts: Counts, examples: list[str]) -> None:
     stored = Stored.of(stored_value(document.source, live.field))
-    state = stored.state(field_references(document.source, live.field), live.settings)
+    state = stored.state(field_references(document.source, live.field), live.configuration)
     setattr(counts, state, getattr(counts, state) + 1)
     counts.corrupt += stored.corrupt
     counts.pictures += len(stored.pictures)
@@ -210,7 +110,7 @@ def _count(live: LiveField, document: Document, counts: Counts, examples: list[s
             examples.append(document.id)
 
 
-def _obstacles(live: LiveField, counts: Counts) -> list[str]:
+def _obstacles(live: IndexField, counts: Counts) -> list[str]:
     name = live.index.name
     found = list(live.faults)
     if counts.pending or counts.stale:
@@ -225,14 +125,14 @@ def _obstacles(live: LiveField, counts: Counts) -> list[str]:
     return found
 
 
-def _advice(live: LiveField, counts: Counts) -> list[str]:
+def _advice(live: IndexField, counts: Counts) -> list[str]:
     name = live.index.name
     found = []
     if counts.causes[Cause.NOT_ALLOWED.label]:
         found.append(f"{live}: some pictures are outside --allow; give it to `cbir serve` and `cbir sync`")
     if counts.causes:
         found.append(f"{live}: once the causes are mended, run `cbir sync {name} --retry-failed`")
-    if len(live.settings.models) > 1 or live.settings.upcoming:
+    if len(live.configuration.models) > 1 or live.configuration.upcoming:
         found.append(f"{live}: a reindex is under way; if it has stopped, `cbir sync {name}` finishes it")
     elif counts.described >= _WORTH_A_MODEL and _is_outgrown(live.model, counts.described):
         found.append(f"{live}: the index has outgrown its model; run `cbir reindex {name} --retrain`")

@@ -4,22 +4,22 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from cbir_plugin.admin import changeover
-from cbir_plugin.admin.backfill import Backfill
-from cbir_plugin.admin.batches import Pass
-from cbir_plugin.admin.live_field import live_fields
-from cbir_plugin.admin.report import OnProgress, Report
 from cbir_plugin.admin.runs import backfills
 from cbir_plugin.admin.status import status_of
+from cbir_plugin.backfill import changeover
+from cbir_plugin.backfill.batches import Pass
+from cbir_plugin.backfill.index_field import index_fields
+from cbir_plugin.backfill.ledger import WHOLE
+from cbir_plugin.backfill.loop import Backfill
+from cbir_plugin.backfill.report import Report
+from cbir_plugin.backfill.shard_scan import Slice
 from cbir_plugin.engine.catalog import enabled_fields
 from cbir_plugin.engine.connection import Client, as_engine
-from cbir_plugin.engine.ledger import WHOLE
 from cbir_plugin.engine.retry import PatientEngine
-from cbir_plugin.engine.scan import Slice
 from cbir_plugin.errors import CbirError, UsageError
-from cbir_plugin.settings import Settings
+from cbir_plugin.progress import OnProgress
+from cbir_plugin.settings import DEFAULT_SETTINGS, Settings
 
-_DEFAULTS = Settings()
 _RELOAD_SECONDS = 300
 _LONGEST_WAIT = 30
 _MOST_SLICES = 1024
@@ -34,7 +34,7 @@ def sync(
     retry_failed: bool = False,
     dry_run: bool = False,
     progress: OnProgress | None = None,
-    settings: Settings = _DEFAULTS,
+    settings: Settings = DEFAULT_SETTINGS,
 ) -> Report:
     """Describe what is pending or stale, and mend what is corrupt or missing.
 
@@ -42,7 +42,7 @@ def sync(
     counted from 0 or from 1: slice n is slice 0.
     """
     chosen = _slice(part)
-    lives = live_fields(PatientEngine(as_engine(client), settings), index, field)
+    lives = index_fields(PatientEngine(as_engine(client), settings), index, field)
     report = Report(index, dry_run)
     with backfills(lives, report, settings, progress) as runs:
         _sync(runs, chosen, retry_failed)
@@ -61,7 +61,7 @@ def watch(
     retry_failed: bool = False,
     interval: float = 2,
     stop: threading.Event | None = None,
-    settings: Settings = _DEFAULTS,
+    settings: Settings = DEFAULT_SETTINGS,
 ) -> None:
     """Sync every ``interval`` seconds until ``stop`` is set, following an alias wherever it is moved.
 
@@ -73,13 +73,13 @@ def watch(
     first, pause = True, interval
     while not stop.is_set():
         try:
-            lives = live_fields(engine, index, field)
+            lives = index_fields(engine, index, field)
             reload_at = time.monotonic() + _RELOAD_SECONDS  # Notices what the catalogue has lost.
             with backfills(lives, Report(index), settings, None) as runs:
                 while True:
                     report = Report(index)
                     for run in runs:
-                        run.report = run.batches.report = report
+                        run.report = report
                     _sync(runs, chosen, retry_failed and first)
                     if report != Report(index):
                         on_round(report)
@@ -96,7 +96,7 @@ def watch(
 
 def _moved(runs: Sequence[Backfill], index: str, field: str | None) -> bool:
     now = {each for each in enabled_fields(runs[0].live.engine, index) if field in (None, each.field)}
-    known = {(run.live.index.name, run.live.field, run.live.settings_id) for run in runs}
+    known = {(run.live.index.name, run.live.field, run.live.configuration_id) for run in runs}
     return now != known or any(run.live.has_changed() for run in runs)
 
 

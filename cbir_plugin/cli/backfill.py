@@ -22,7 +22,7 @@ from cbir_plugin.errors import CbirError, IndexStateError, UsageError
 from cbir_plugin.settings import Settings
 
 if TYPE_CHECKING:
-    from cbir_plugin.admin.report import Report
+    from cbir_plugin.backfill.report import Report
 
 _SHOWN = 20
 

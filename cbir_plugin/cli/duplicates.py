@@ -12,7 +12,7 @@ from cbir_plugin.cli.status import field_option
 from cbir_plugin.settings import Settings
 
 if TYPE_CHECKING:
-    from cbir_plugin.admin.duplicates_members import Member
+    from cbir_plugin.duplicates.members import Member
     from cbir_plugin.engine.connection import Engine
 
 
@@ -50,7 +50,7 @@ def duplicates(
     \b
         cbir duplicates products --html copies.html
     """
-    from cbir_plugin.admin.duplicates import find_duplicates
+    from cbir_plugin.duplicates.finding import find_duplicates
     from cbir_plugin.engine.connection import HttpEngine
 
     engine = HttpEngine(settings)
@@ -87,7 +87,7 @@ def write_sheet(
     settings: Settings,
 ) -> None:
     """Write a contact sheet, and say on stderr which pictures it lacks."""
-    from cbir_plugin.admin.contact_sheet import write_contact_sheet
+    from cbir_plugin.duplicates.contact_sheet import write_contact_sheet
 
     missing = write_contact_sheet(engine, index, file, title, sections, settings=settings)
     click.echo(f"Wrote {file}", err=True)

@@ -11,7 +11,7 @@ from cbir_plugin.errors import CbirError
 from cbir_plugin.settings import Settings
 
 if TYPE_CHECKING:
-    from cbir_plugin.admin.importing import ImportReport
+    from cbir_plugin.importing.indexing import ImportReport
 
 _LISTED = 10
 
@@ -42,10 +42,10 @@ def import_folder(
         cbir import ./photos products --metadata catalogue.csv
         cbir enable products --field image --base ./photos
     """
-    from cbir_plugin.admin import importing
     from cbir_plugin.engine.connection import HttpEngine
+    from cbir_plugin.importing import indexing
 
-    outcome = importing.import_folder(
+    outcome = indexing.import_folder(
         HttpEngine(settings),
         folder,
         index,

@@ -39,10 +39,10 @@ def engine(port: int, data: Path | None, version: str, heap: int, as_json: bool)
     \b
         cbir engine --port 9200 --data ./trial
     """
-    from cbir_plugin.local.engine import Engine
+    from cbir_plugin.local.engine import TrialEngine
     from cbir_plugin.local.process import until_stopped
 
-    with until_stopped(), Engine(version, data=data, port=port, heap=heap, say=_say) as node:
+    with until_stopped(), TrialEngine(version, data=data, port=port, heap=heap, say=_say) as node:
         report({"url": node.url}, f"OpenSearch is ready at {node.url}", as_json=as_json)
         while True:
             node.check()

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from cbir_plugin.errors import CbirError, UsageError
+from cbir_plugin.errors import CbirError, IndexStateError, UsageError
 
 _COMMANDS = {
     "demo": "local:demo",
@@ -38,7 +38,7 @@ class _Commands(click.Group):
             super().invoke(ctx)
         except CbirError as error:
             click.echo(f"cbir: {error}", err=True)
-            sys.exit(2 if isinstance(error, UsageError) else 1)
+            sys.exit(2 if isinstance(error, UsageError) and not isinstance(error, IndexStateError) else 1)
 
 
 @click.group(

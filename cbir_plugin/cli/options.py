@@ -49,7 +49,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
             given = {name: value for name, value in flags.items() if value not in (None, ())}
             settings = Settings.load(config, **given)
             if "max_picture_pixels" in names:
-                from cbir_plugin.images import configure_pillow
+                from cbir_plugin.images.process import configure_pillow
 
                 configure_pillow(settings)
             command(settings=settings, **arguments)

@@ -41,10 +41,10 @@ def search(
     \b
         cbir search products --image photo.jpg --text "navy shirt"
     """
-    from cbir_plugin.admin.contact_sheet import members_of_hits
+    from cbir_plugin.duplicates.contact_sheet import members_of_hits
     from cbir_plugin.engine.connection import HttpEngine
-    from cbir_plugin.search import VisualSearch
     from cbir_plugin.search.clauses import DEFAULT_K
+    from cbir_plugin.search.client import VisualSearch
 
     like = [{"image": base64.b64encode(file.read()).decode()} for file in files]
     like += [{"_id": doc_id} for doc_id in ids] + [{"color": color} for color in colors]

@@ -9,7 +9,7 @@ from cbir_plugin.errors import IndexStateError
 from cbir_plugin.settings import Settings
 
 if TYPE_CHECKING:
-    from cbir_plugin.admin.status import Status
+    from cbir_plugin.backfill.status import Status
 
 field_option = click.option("--field", metavar="FIELD", help="Only this field; by default every enabled one.")
 

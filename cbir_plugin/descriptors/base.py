@@ -1,6 +1,6 @@
-"""What a descriptor is: a way from pixels to a fixed number of bytes, and a distance between such bytes."""
+"""What a descriptor is: a way from pixels to bytes, and a distance between such bytes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,8 @@ type Floats = NDArray[np.float32]
 class Descriptor:
     """One entry of the table of descriptors.
 
-    ``tag`` names its section in the stored blob and never changes. ``extract`` gives ``size`` bytes.
+    ``tag`` names its section in the stored blob and never changes. ``extract`` gives ``size`` bytes,
+    or about as many if the section ``varies``.
     ``distance`` takes the query's section, shaped (size,), and the candidates', shaped (n, size), and
     gives n finite distances, 0 for the query itself, whatever the bytes hold. ``typical`` is about the
     median distance between unrelated photos, which puts all descriptors on one scale.
@@ -30,6 +31,11 @@ class Descriptor:
     extract: Callable[[Frame], Bytes]
     distance: Callable[[Bytes, Bytes], Floats]
     typical: float = 1.0
+    varies: bool = False
+
+    def extract_many(self, frames: Sequence[Frame]) -> list[Bytes]:
+        """The sections of a batch of pictures."""
+        return [self.extract(frame) for frame in frames]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,9 +7,10 @@ import numpy as np
 
 from cbir_plugin.descriptors.base import Bytes, Floats, Frame, SketchedDescriptor
 from cbir_plugin.descriptors.histograms import pack_histograms, roots, symmetric_kl
+from cbir_plugin.jit import kernel
 from cbir_plugin.mixtures.emass import emass
-from cbir_plugin.mixtures.gaussian import Mixture, Reals
-from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.mixtures.gaussian import Mixture
+from cbir_plugin.mixtures.steps import Reals
 from cbir_plugin.mixtures.ut import ut_distance
 
 _LEVELS = 5

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cbir_plugin.descriptors.base import Bytes, Descriptor, Floats, Frame
-from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.jit import kernel
 
 _COLORS = 256
 _WINDOW = 8

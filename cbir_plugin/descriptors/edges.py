@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from cbir_plugin.descriptors.base import Bytes, Floats, Frame, SketchedDescriptor
 from cbir_plugin.descriptors.filters import fold, mirror_pairs, padded, pool
 from cbir_plugin.descriptors.histograms import squared_distance
-from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.jit import kernel
 
 _CELLS = 6
 _DIRECTIONS = 6

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.jit import kernel
 
 type Pixels = NDArray[np.uint8]
 RESPONSES = 5

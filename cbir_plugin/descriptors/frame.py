@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cbir_plugin.descriptors.filters import Pixels, halve, responses
-from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.jit import kernel
 
 WORKING_AREA = 44_000
 _SIDE_STEP = 16  # Sides are multiples of this, so that blocks and halvings fit exactly.

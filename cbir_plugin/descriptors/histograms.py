@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_plugin.descriptors.base import Bytes, Floats
-from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.jit import kernel
 
 _SMOOTHING = 1e-3  # Added to every share, so that an empty bin is unlikely and not impossible.
 _SHARES = (np.arange(256) / 255) ** 2 + _SMOOTHING

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from cbir_plugin.descriptors.base import Bytes, Floats, Frame, SketchedDescriptor
 from cbir_plugin.descriptors.histograms import pack_histograms, roots, symmetric_kl
-from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.jit import kernel
 
 _CODES = 3**8
 

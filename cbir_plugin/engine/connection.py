@@ -16,12 +16,12 @@ import orjson
 import urllib3
 
 from cbir_plugin.errors import EngineError, EngineUnavailableError, TimeLimitError, UsageError
+from cbir_plugin.json_text import Json
 from cbir_plugin.settings import Settings
 
 if TYPE_CHECKING:
     from opensearchpy import OpenSearch
 
-type Json = dict[str, Any]
 type Params = Mapping[str, str]
 type Client = Engine | OpenSearch
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cbir_plugin.engine.connection import Json
+from cbir_plugin.json_text import Json
 
 _MOST_GROUPS = 16
 

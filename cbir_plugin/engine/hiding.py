@@ -12,8 +12,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from cbir_plugin.engine.stored import PARTS, ROOT, is_ours
-from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.jit import kernel
+from cbir_plugin.storage.values import PARTS, ROOT, is_ours
 
 _MARK = f'"{ROOT}'.encode()
 _SOURCE = b'"_source"'

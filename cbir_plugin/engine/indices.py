@@ -1,15 +1,14 @@
 """What a backfill must know about an index, and the indices that it refuses."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from cbir_plugin.engine.connection import Engine, Json, engine_error, path
-from cbir_plugin.engine.mapping import lineage, mapped, stored_fields
+from cbir_plugin.engine.connection import Engine, engine_error, path
 from cbir_plugin.engine.metadata import read_metadata
 from cbir_plugin.engine.retry import PatientEngine
-from cbir_plugin.engine.stored import PARTS, is_stored_key, stored_name
-from cbir_plugin.errors import EngineError, IndexStateError, NotFoundError, UsageError
+from cbir_plugin.errors import IndexStateError, NotFoundError, UsageError, ignoring
+from cbir_plugin.json_text import Json
+from cbir_plugin.storage.mapping import lineage
 
 _NO_WRITES = (
     "index.blocks.write",
@@ -25,7 +24,7 @@ _NUMERIC = {
 
 
 class Shard(NamedTuple):
-    """A primary shard's sequence numbers: its ``newest``, and the one up to which every copy is ``whole``."""
+    """A shard's sequence numbers: its ``newest``, and the one up to which every replica is ``whole``."""
 
     number: int
     whole: int
@@ -68,13 +67,13 @@ class Index:
         shards = {
             int(number): Shard(
                 int(number),
-                copy["seq_no"]["global_checkpoint"],
-                copy["seq_no"]["max_seq_no"],
-                copy.get("commit", {}).get("user_data", {}).get("history_uuid", ""),
+                replica["seq_no"]["global_checkpoint"],
+                replica["seq_no"]["max_seq_no"],
+                replica.get("commit", {}).get("user_data", {}).get("history_uuid", ""),
             )
-            for number, copies in reply.get("indices", {}).get(self.name, {}).get("shards", {}).items()
-            for copy in copies
-            if copy["routing"]["primary"] and "seq_no" in copy
+            for number, replicas in reply.get("indices", {}).get(self.name, {}).get("shards", {}).items()
+            for replica in replicas
+            if replica["routing"]["primary"] and "seq_no" in replica
         }
         if len(shards) < int(self.settings["index.number_of_shards"]):
             raise engine_error(503, f"a shard of {self.name} has no primary")
@@ -103,70 +102,24 @@ class Index:
             if self.settings.get(name) == "true":
                 raise IndexStateError(f"{self.name} takes no writes, because {name} is set")
 
-    def check_field(self, engine: PatientEngine, field: str) -> None:
-        """Raise unless the field can hold references, and the place for our values is free."""
-        if not all(field.split(".")) or set(field) & set("*,") or is_stored_key(field):
-            raise UsageError(f"{field!r} is not the name of one field of a document")
-        for part in PARTS:
-            entry = mapped(self.mapping, stored_name(field, part))
-            if entry and not (entry.get("type") == "long" or entry.get("doc_values")):
-                raise IndexStateError(
-                    f"{self.name} maps {stored_name(field, part)} as {entry.get('type')}, because documents "
-                    "were copied in before it was enabled; make the index again, and enable it while empty"
-                )
-        entry, parents = mapped(self.mapping, field), lineage(self.mapping, field)
-        if children := entry.get("properties"):
-            names = ", ".join(f"{field}.{child}" for child in children)
-            raise IndexStateError(f"{field} is an object in {self.name}; name one of {names}")
-        if entry.get("type") == "alias":
-            raise IndexStateError(f"{field} is an alias in {self.name}; name {entry['path']}")
-        unmapped_is_usual = parents[-1].get("type") == "flat_object" or any(
-            parent.get("enabled") is False or str(parent.get("dynamic")).lower().startswith("false")
-            for parent in parents
-        )
-        if entry or unmapped_is_usual or field in stored_fields(self.mapping):
-            return
-        if any(shard.newest >= 0 for shard in self.shards(engine)):
-            near = get_close_matches(field, _leaves(self.mapping), cutoff=0.4)
-            hint = f"did you mean {' or '.join(near)}?" if near else "name the field that holds the pictures"
-            raise IndexStateError(f"{self.name} has no field {field}; {hint}")
-
-
-def _leaves(entry: Json, prefix: str = "") -> list[str]:
-    return [
-        leaf
-        for name, child in entry.get("properties", {}).items()
-        if not is_stored_key(prefix + name)
-        for leaf in _leaves(child, f"{prefix}{name}.") or [prefix + name]
-    ]
-
 
 def read_indices(engine: Engine, target: str) -> list[Index]:
     """The indices behind a name, alias, pattern or data stream. Raises NotFoundError if there is none."""
     if not target.strip():
         raise UsageError("the name of the index is empty")
-    try:
+    with ignoring(404):
         settings = read_metadata(engine, target, "_settings", params={"flat_settings": "true"})
         mappings = read_metadata(engine, target, "_mapping")
-    except EngineError as error:
-        if error.status != 404:
-            raise
-        settings = mappings = {}
-    names = sorted(settings.keys() & mappings.keys())
-    if not names:
-        raise NotFoundError(f"there is no index {target}")
-    return [Index(name, settings[name]["settings"], mappings[name]["mappings"]) for name in names]
+        if names := sorted(settings.keys() & mappings.keys()):
+            return [Index(name, settings[name]["settings"], mappings[name]["mappings"]) for name in names]
+    raise NotFoundError(f"there is no index {target}")
 
 
 def check_same(engine: Engine, index: Index) -> Index:
     """The index with its present settings. Raises IndexStateError if it has gone: a write would remake it."""
-    try:
+    with ignoring(404):
         reply = read_metadata(engine, index.name, "_settings", params={"flat_settings": "true"})
-    except EngineError as error:
-        if error.status != 404:
-            raise
-        reply = {}
-    settings = reply.get(index.name, {}).get("settings", {})
-    if settings.get("index.uuid") != index.uuid:
-        raise IndexStateError(f"{index.name} was deleted or replaced during the run")
-    return Index(index.name, settings, index.mapping)
+        settings = reply.get(index.name, {}).get("settings", {})
+        if settings.get("index.uuid") == index.uuid:
+            return Index(index.name, settings, index.mapping)
+    raise IndexStateError(f"{index.name} was deleted or replaced during the run")

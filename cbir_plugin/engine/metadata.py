@@ -1,7 +1,8 @@
 """Reading the settings, mappings and aliases of indices."""
 
-from cbir_plugin.engine.connection import Engine, Json, Params, path
-from cbir_plugin.errors import EngineError
+from cbir_plugin.engine.connection import Engine, Params, path
+from cbir_plugin.errors import ignoring
+from cbir_plugin.json_text import Json
 
 INDEX_OPTIONS = ("allow_no_indices", "expand_wildcards", "ignore_unavailable")
 """The URL parameters that say which indices a name stands for."""
@@ -16,15 +17,9 @@ def read_metadata(engine: Engine, target: str, *api: str, params: Params | None 
     with a 503, so a search tells the two apart.
     """
     request = "GET", path(target, *api), None, params
-    try:
+    with ignoring(404):
         if reply := engine.call(*request):
             return reply
-    except EngineError as error:
-        if error.status != 404:
-            raise
-    engine.call("POST", path(target, "_search"), NOTHING, {"search_pipeline": "_none", **_scope(params)})
+    options = {name: value for name, value in (params or {}).items() if name in INDEX_OPTIONS}
+    engine.call("POST", path(target, "_search"), NOTHING, options | {"search_pipeline": "_none"})
     return engine.call(*request)
-
-
-def _scope(params: Params | None) -> Params:
-    return {name: value for name, value in (params or {}).items() if name in INDEX_OPTIONS}

@@ -4,9 +4,10 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from cbir_plugin.engine.connection import Engine, Json, Params, engine_error, path
-from cbir_plugin.engine.shards import LOST_COPY
+from cbir_plugin.engine.connection import Engine, Params, engine_error, path
+from cbir_plugin.engine.shards import LOST_REPLICA
 from cbir_plugin.errors import EngineError, EngineUnavailableError
+from cbir_plugin.json_text import Json
 from cbir_plugin.settings import Settings
 
 _PASSING_STATUSES = (429, 502, 503, 504)
@@ -19,7 +20,7 @@ _BULK_BYTES = 5 << 20
 def is_passing(error: Exception) -> bool:
     """Whether the same request may succeed later."""
     if isinstance(error, EngineError):
-        return error.status in _PASSING_STATUSES or bool(LOST_COPY.search(str(error)))
+        return error.status in _PASSING_STATUSES or bool(LOST_REPLICA.search(str(error)))
     return isinstance(error, EngineUnavailableError)
 
 

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable
 
-from cbir_plugin.engine.connection import Json, engine_error
+from cbir_plugin.engine.connection import engine_error
 from cbir_plugin.errors import EngineError
+from cbir_plugin.json_text import Json
 
-LOST_COPY = re.compile(
+LOST_REPLICA = re.compile(
     "node_disconnected|node_not_connected|node_closed|connect_transport|no_shard_available|already_closed"
     "|illegal_index_shard_state|shard_not_found|search_context_missing|retry_on_primary"
 )
-"""The causes that mean that a copy of a shard has gone, so that another may answer."""
+"""The causes that mean that one replica of a shard has gone, so that another may answer."""
 
 _OVERLOAD = re.compile("rejected_execution|circuit_breaking")
 
@@ -25,15 +26,15 @@ def from_all_shards(reply: Json) -> Json:
         return reply
     shards = reply["_shards"]
     causes = str([failure.get("reason") for failure in shards.get("failures", ())] or "no_shard_available")
-    status = 503 if LOST_COPY.search(causes) or _OVERLOAD.search(causes) else 500
+    status = 503 if LOST_REPLICA.search(causes) or _OVERLOAD.search(causes) else 500
     missing = shards["total"] - shards["successful"]
     raise engine_error(status, f"{missing} of {shards['total']} shards did not answer: {causes}")
 
 
 def with_second_try(search: Callable[[], Json]) -> Json:
-    """The reply of a ``_search``, ``_count`` or ``_msearch``, which is sent again if it lost a shard's copy.
+    """The reply of a ``_search``, ``_count`` or ``_msearch``, which is sent again if it lost a replica.
 
-    The engine turns to another copy when a node dies before its query phase, but not before its fetch phase.
+    The engine turns to another replica if a node dies before the query phase, but not before the fetch phase.
     """
     try:
         reply = search()
@@ -42,7 +43,7 @@ def with_second_try(search: Callable[[], Json]) -> Json:
             for each in reply.get("responses", [reply])
         ]
     except EngineError as error:
-        if not LOST_COPY.search(str(error)):
+        if not LOST_REPLICA.search(str(error)):
             raise
         return search()
-    return search() if LOST_COPY.search(str(trouble)) else reply
+    return search() if LOST_REPLICA.search(str(trouble)) else reply

@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cbir_plugin.engine.connection import Engine, Json, engine_error, ndjson, path
+from cbir_plugin.engine.connection import Engine, engine_error, ndjson, path
 from cbir_plugin.engine.documents import DocKey, keys_filter
 from cbir_plugin.engine.metadata import INDEX_OPTIONS, NOTHING
 from cbir_plugin.engine.shards import from_all_shards, is_short, with_second_try
 from cbir_plugin.errors import ChangedError, NotFoundError, UsageError
+from cbir_plugin.json_text import Json
 
 _PARTIAL = "allow_partial_search_results"
 _MOST_NAMESAKES = 100

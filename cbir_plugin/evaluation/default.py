@@ -7,12 +7,14 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, DESCRIPTORS, Description
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, DESCRIPTORS
 from cbir_plugin.errors import UsageError
 from cbir_plugin.evaluation.labelled import Positions, Topic
 from cbir_plugin.evaluation.memory_index import MemoryIndex
 from cbir_plugin.evaluation.methods.table import call_checked, split_parameters
-from cbir_plugin.ranking import Query
+from cbir_plugin.ranking.examples import PictureExample
+from cbir_plugin.ranking.query import Query
+from cbir_plugin.storage.description import Description
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,6 @@ class DefaultRanking:
         """Each topic's best ``k``, as an index of these pictures gives them when it scans every code."""
         index = MemoryIndex(blobs)
         for topic in topics:
-            examples = [Description.unpack(blobs[at]) for at in topic.examples]
+            examples = [PictureExample(Description.unpack(blobs[at])) for at in topic.examples]
             allowed = np.delete(index.rows, [] if count_query else topic.examples)
             yield index.search(Query(index.model, examples, (), self.weights), allowed, k, self.diffuse)

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir_plugin.engine.catalog import enabled_fields
-from cbir_plugin.engine.connection import Client, Json, as_engine
-from cbir_plugin.engine.stored import stored_name
-from cbir_plugin.errors import IndexStateError, UsageError
+from cbir_plugin.engine.catalog import choose_fields, enabled_fields
+from cbir_plugin.engine.connection import Client, as_engine
+from cbir_plugin.errors import UsageError
 from cbir_plugin.evaluation.default import DefaultRanking
 from cbir_plugin.evaluation.labelled import OUTSIDE, LabelledSet, Positions, Topic
-from cbir_plugin.search import VisualSearch
+from cbir_plugin.json_text import Json
+from cbir_plugin.search.client import VisualSearch
 from cbir_plugin.settings import Settings
+from cbir_plugin.storage.values import PICTURES_PART, stored_name
 
 _PAGE = 10
 _PROBED_TOPICS = 100
@@ -34,7 +35,7 @@ class Service:
     p95_ms: float
 
 
-class Index:
+class IndexRanker:
     """One enabled field of an index or an alias, whose document ids are the pictures' names."""
 
     def __init__(self, client: Client, name: str, field: str | None, method: str, settings: Settings) -> None:
@@ -45,15 +46,12 @@ class Index:
             )
         self._name, self._settings = name, settings
         self._searches = VisualSearch(client, settings)
-        fields = sorted({enabled.field for enabled in enabled_fields(as_engine(client), name)})
-        if not fields:
-            raise IndexStateError(f"{name} has no enabled field; run cbir enable first")
-        if field not in fields and (field or len(fields) > 1):
-            raise UsageError(f"choose an enabled field of {name} with --field: {', '.join(fields)}")
-        self._options: Json = {"field": field or fields[0], "diffuse": ranking.diffuse}
+        enabled = (each.field for each in enabled_fields(as_engine(client), name))
+        (field,) = choose_fields(enabled, name, field, only_one=True)
+        self._options: Json = {"field": field, "diffuse": ranking.diffuse}
         if ranking.weights:
             self._options["weights"] = ranking.weights
-        self._is_described = {"exists": {"field": stored_name(field or fields[0], "blob")}}
+        self._is_described = {"exists": {"field": stored_name(field, PICTURES_PART)}}
         self.size: int = self._searches.count(name, {"query": self._is_described})["count"]
 
     def load(self, ids: Sequence[str]) -> dict[str, str]:

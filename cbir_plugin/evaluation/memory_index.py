@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbir_plugin.evaluation.labelled import Positions
-from cbir_plugin.ranking import Probe, Query
+from cbir_plugin.ranking.probes import Probe
+from cbir_plugin.ranking.query import Query
 from cbir_plugin.search.clauses import DEFAULT_K
-from cbir_plugin.sketch import SketchModel
+from cbir_plugin.sketch.model import SketchModel
 
 
 class MemoryIndex:

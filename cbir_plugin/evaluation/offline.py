@@ -1,35 +1,25 @@
 """Ranking a folder's pictures with no engine."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cbir_plugin.admin.importing_folder import list_pictures
-from cbir_plugin.admin.report import OnProgress, Progress
-from cbir_plugin.descriptors import describe
+from cbir_plugin.describing import describe
 from cbir_plugin.errors import PictureError, UsageError
 from cbir_plugin.evaluation.default import DefaultRanking
 from cbir_plugin.evaluation.labelled import LabelledSet, Positions, Topic
 from cbir_plugin.evaluation.methods import Picture, parse_method
 from cbir_plugin.evaluation.methods.base import Distances
 from cbir_plugin.images.limits import check_bytes
+from cbir_plugin.importing.folder import list_pictures
+from cbir_plugin.progress import OnProgress, tracked
 from cbir_plugin.settings import Settings
 
 _TOPICS_AT_ONCE = 64
-
-
-def tracked[Item](
-    items: Iterable[Item], step: str, total: int, progress: OnProgress | None
-) -> Iterator[Item]:
-    """The items, each reported to ``progress`` as it arrives."""
-    for done, item in enumerate(items, start=1):
-        if progress:
-            progress(Progress(step, done, total))
-        yield item
 
 
 def read_classes(folder: Path | str) -> LabelledSet:
@@ -48,7 +38,7 @@ def classes_of(pictures: Sequence[str]) -> LabelledSet:
     return LabelledSet.from_classes(pictures, classes)
 
 
-class Folder:
+class FolderRanker:
     """A method and the features of a folder's pictures."""
 
     def __init__(

@@ -6,16 +6,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from cbir_plugin.admin.importing_folder import list_pictures
-from cbir_plugin.admin.report import OnProgress
 from cbir_plugin.engine.connection import Client
 from cbir_plugin.errors import CbirError, UsageError
 from cbir_plugin.evaluation.extra import require
-from cbir_plugin.evaluation.indexed import Index, Service
+from cbir_plugin.evaluation.indexed import IndexRanker, Service
 from cbir_plugin.evaluation.labelled import LabelledSet
 from cbir_plugin.evaluation.measures import CUTOFFS, Measures, measure
-from cbir_plugin.evaluation.offline import Folder, classes_of, tracked
+from cbir_plugin.evaluation.offline import FolderRanker, classes_of
 from cbir_plugin.evaluation.qrels import read_qrels
+from cbir_plugin.importing.folder import list_pictures
+from cbir_plugin.progress import OnProgress, tracked
 from cbir_plugin.settings import Settings
 
 
@@ -71,11 +71,11 @@ def evaluate(
         raise UsageError("--topics goes with --qrels")
     require("pytrec_eval")
     settings = settings or Settings()
-    ranker: Index | Folder
+    ranker: IndexRanker | FolderRanker
     if client is not None and index is not None:
-        ranker = Index(client, index, field, method, settings)
+        ranker = IndexRanker(client, index, field, method, settings)
     else:
-        ranker = Folder(Path(folder or ""), method, settings, progress)
+        ranker = FolderRanker(Path(folder or ""), method, settings, progress)
 
     labelled, failed = _read_labels(folder, qrels, topics)
     failed |= ranker.load(labelled.without(failed).pictures)
@@ -94,7 +94,7 @@ def evaluate(
         beta=beta,
         outside=max(0, ranker.size - len(labelled.pictures)),
     )
-    service = ranker.service(labelled) if isinstance(ranker, Index) else None
+    service = ranker.service(labelled) if isinstance(ranker, IndexRanker) else None
     return Evaluation(
         method=method, pictures=ranker.size, k=k, measures=measures, failed=failed, service=service
     )

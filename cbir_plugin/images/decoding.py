@@ -13,10 +13,9 @@ from cbir_plugin.images import colour
 from cbir_plugin.images.formats import Format, identify
 from cbir_plugin.images.geometry import Box, Crop, check_crop, shrink_factor, stored_box, upright_turn
 from cbir_plugin.images.limits import check_bytes, check_decoder_memory, check_pixels
-from cbir_plugin.images.memory import budgets
-from cbir_plugin.settings import Settings
+from cbir_plugin.images.memory import pixel_budget
+from cbir_plugin.settings import DEFAULT_SETTINGS, Settings
 
-_DEFAULTS = Settings()
 _BAND_PIXELS = 1 << 20
 _END_OF_JPEG = b"\xff\xd9"
 _MOST_SCANS = 100
@@ -24,7 +23,7 @@ _SCAN_HEADER = re.compile(rb"\xff\xda\0(?:\x08\x01|\x0a\x02|\x0c\x03|\x0e\x04)")
 
 
 def decode(
-    data: bytes, *, area: int | None = None, crop: Crop | None = None, settings: Settings = _DEFAULTS
+    data: bytes, *, area: int | None = None, crop: Crop | None = None, settings: Settings = DEFAULT_SETTINGS
 ) -> Image.Image:
     """The picture in ``data``: upright, opaque, in sRGB, cropped, in mode "RGB".
 
@@ -55,12 +54,12 @@ def is_large(data: bytes, area: int, settings: Settings) -> bool:
     try:
         kind = identify(data)
         with closing(kind.open(data)) as image:
-            return _plan(kind, image, data, area, None) > budgets(settings.picture_memory)[1].largest_small
+            return _plan(kind, image, data, area, None) > pixel_budget(settings.picture_memory).largest_small
     except Exception:  # Decoders raise errors of every class on bad input.
         return False
 
 
-def thumbnail(data: bytes, *, size: int, settings: Settings = _DEFAULTS) -> bytes:
+def thumbnail(data: bytes, *, size: int, settings: Settings = DEFAULT_SETTINGS) -> bytes:
     """A JPEG of the picture, with no metadata, whose longer side is at most ``size`` pixels."""
     image = decode(data, area=size * size, settings=settings)
     image.thumbnail((size, size), Image.Resampling.LANCZOS)
@@ -79,7 +78,7 @@ def _decode(
     check_pixels(image.size, settings)
     memory = _plan(kind, image, data, area, crop)
     check_decoder_memory(memory, settings)
-    with budgets(settings.picture_memory)[1].hold(memory), closing(image):
+    with pixel_budget(settings.picture_memory).hold(memory), closing(image):
         return _render(image, area, crop)
 
 

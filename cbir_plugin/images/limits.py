@@ -1,7 +1,4 @@
-"""The limits on one picture: bytes, pixels and time."""
-
-import time
-from dataclasses import dataclass
+"""The limits on one picture: bytes and pixels."""
 
 from cbir_plugin.errors import Cause, PictureError
 from cbir_plugin.settings import Settings
@@ -11,29 +8,6 @@ _MOST_BYTES_PER_PIXEL = 10
 
 SNIFF_ABOVE = 1 << 20
 """A file larger than this is not read on unless it begins like a picture."""
-
-
-class TransientPictureError(PictureError):
-    """A fault that may pass, such as a timeout or a 503. Any other ``PictureError`` would happen again."""
-
-    def __init__(self, cause: Cause, message: str, retry_after: float = 0) -> None:
-        super().__init__(cause, message)
-        self.retry_after = retry_after
-
-
-@dataclass
-class Deadline:
-    """When a fetch must end: at its own time limit or its caller's, whichever is first."""
-
-    own: float
-    callers: float
-
-    def left(self) -> float:
-        """The seconds that remain. Raises ``TimeoutError`` when none do."""
-        seconds = min(self.own, self.callers) - time.monotonic()
-        if seconds <= 0:
-            raise TimeoutError
-        return seconds
 
 
 def check_bytes(size: int, settings: Settings) -> None:

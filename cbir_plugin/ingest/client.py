@@ -5,18 +5,16 @@ from dataclasses import asdict
 from typing import Any
 
 from cbir_plugin.engine.catalog import Catalog
-from cbir_plugin.engine.connection import Client, Json, as_engine, ndjson, path, url_params
-from cbir_plugin.engine.json_text import compact, load
-from cbir_plugin.images import Reader
+from cbir_plugin.engine.connection import Client, as_engine, ndjson, path, url_params
 from cbir_plugin.ingest.delivery import deliver
 from cbir_plugin.ingest.operations import Operation
 from cbir_plugin.ingest.processor import Processor
 from cbir_plugin.ingest.rewriting import Write
-from cbir_plugin.settings import Settings
+from cbir_plugin.json_text import Json, compact, load
+from cbir_plugin.settings import DEFAULT_SETTINGS, Settings
+from cbir_plugin.sources.reader import Reader
 
 type Body = Json | str | bytes
-
-_DEFAULTS = Settings()
 
 
 class VisualWriter:
@@ -27,7 +25,7 @@ class VisualWriter:
     described, failed, left pending and, if any were, reused. It raises EngineError if the engine refuses.
     """
 
-    def __init__(self, client: Client, settings: Settings = _DEFAULTS) -> None:
+    def __init__(self, client: Client, settings: Settings = DEFAULT_SETTINGS) -> None:
         self._engine = as_engine(client)
         self._catalog = Catalog()
         self._processor = Processor(Reader(settings.allow, settings), settings)

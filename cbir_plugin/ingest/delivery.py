@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-from cbir_plugin.engine.connection import Json
-from cbir_plugin.engine.json_text import dump_exact, load_exact
-from cbir_plugin.engine.stored import ROOT
 from cbir_plugin.errors import EngineError
 from cbir_plugin.ingest.rewriting import Write
+from cbir_plugin.json_text import Json, dump_exact, load_exact
+from cbir_plugin.storage.values import ROOT
 
 _WEIGHTY_BYTES = 64 << 10
 """A 429 for a request to which we added less than this is the engine's usual back-pressure."""

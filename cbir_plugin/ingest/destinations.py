@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cbir_plugin.engine.catalog import Enabled, fields_by_index
-from cbir_plugin.engine.connection import Engine, Json, path
-from cbir_plugin.engine.json_text import load
-from cbir_plugin.engine.stored import ROOT, source_names
+from cbir_plugin.engine.connection import Engine, path
 from cbir_plugin.errors import CbirError, EngineError
 from cbir_plugin.ingest.operations import Operation
+from cbir_plugin.json_text import Json, load
 from cbir_plugin.settings import MEGABYTE
+from cbir_plugin.storage.references import source_names
+from cbir_plugin.storage.values import ROOT
 
 _FIRST_READ = 32
 _BYTES_A_READ = 8 * MEGABYTE

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 
 from cbir_plugin.engine.connection import Engine
-from cbir_plugin.engine.stored import StoredPicture, stored_name
 from cbir_plugin.engine.target import Target
-from cbir_plugin.ingest.state import Stored
-from cbir_plugin.ingest.work import Work
+from cbir_plugin.ingest.draft import FieldDraft
+from cbir_plugin.storage.state import Stored
+from cbir_plugin.storage.values import PICTURES_PART, StoredPicture, stored_name
 
 _AT_ONCE = 500
 _LENIENT = {"ignore_unavailable": "true", "allow_no_indices": "true"}
 
 
-def borrow(engine: Engine, donor: str, field: str, works: Sequence[Work]) -> None:
+def borrow(engine: Engine, donor: str, field: str, drafts: Sequence[FieldDraft]) -> None:
     """Fill in each missing picture that any document of the donor has under the same reference."""
-    wanted = {digest for work in works for digest in work.wanted_digests}
+    wanted = {digest for draft in drafts for digest in draft.wanted_digests}
     found: dict[int, StoredPicture] = {}
-    blob, reference = stored_name(field, "blob"), stored_name(field, "reference")
+    blob, reference = stored_name(field, PICTURES_PART), stored_name(field, "reference")
     while wanted:
         asked = sorted(wanted)[:_AT_ONCE]
         body = {
@@ -34,5 +34,5 @@ def borrow(engine: Engine, donor: str, field: str, works: Sequence[Work]) -> Non
         # A full page may be documents that share one picture, which hide the others.
         if len(hits) < len(asked) or len(wanted) == before:
             wanted.difference_update(asked)
-    for work in works:
-        work.take([found[digest] for digest in work.wanted_digests if digest in found])
+    for draft in drafts:
+        draft.take([found[digest] for digest in draft.wanted_digests if digest in found])

@@ -4,22 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from cbir_plugin.engine.catalog import FieldSettings
-from cbir_plugin.engine.connection import Json
-from cbir_plugin.engine.json_text import ObjectText, compact, to_bytes, to_text
-from cbir_plugin.engine.stored import (
-    PARTS,
-    ROOT,
-    field_digest,
-    field_references,
-    is_ours,
-    source_names,
-    stored_value,
-    users_key,
-)
+from cbir_plugin.ingest.draft import FieldDraft
 from cbir_plugin.ingest.operations import Operation
-from cbir_plugin.ingest.state import Stored
-from cbir_plugin.ingest.work import Work
+from cbir_plugin.json_text import Json, ObjectText, compact, to_bytes, to_text
+from cbir_plugin.storage.configuration import Configuration
+from cbir_plugin.storage.references import field_digest, field_references, source_names
+from cbir_plugin.storage.state import Stored
+from cbir_plugin.storage.values import PARTS, ROOT, is_ours, stored_value, users_key
 
 _TRUE = (True, "true")
 
@@ -59,7 +50,7 @@ class Edit:
     text: ObjectText
     fields: Collection[str]
     unseen: int
-    works: dict[str, Work] = field(default_factory=dict)
+    drafts: dict[str, FieldDraft] = field(default_factory=dict)
     values: dict[str, Json] = field(default_factory=dict)
     _part: str | None = None
 
@@ -68,7 +59,7 @@ class Edit:
         """All the fields are unseen until it is planned. Raises ValueError unless the body is an object."""
         return cls(operation, ObjectText(to_text(operation.body)), fields, len(fields))
 
-    def plan(self, fields: dict[str, FieldSettings], history: History, *, refetch: bool) -> None:
+    def plan(self, fields: dict[str, Configuration], history: History, *, refetch: bool) -> None:
         """Find the fields to describe, and add the document that this write leaves to its history."""
         body = self.text.value
         written: Any = body
@@ -81,14 +72,14 @@ class Edit:
             history.advance(None)
             return
         self.unseen = 0
-        for name, settings in fields.items():
+        for name, configuration in fields.items():
             if after is None:
                 self.unseen += _may_touch(body, name)
                 continue
             references, stored = field_references(after, name), history.stored[name]
             # Our value would turn an update that changes nothing into a write.
             if self._part != "doc" or history.never_held(name, references) or (refetch and references):
-                self.works[name] = Work(references, stored, settings, retry=True, refetch=refetch)
+                self.drafts[name] = FieldDraft(references, stored, configuration, retry=True, refetch=refetch)
             elif not stored.answers(references):
                 self.unseen += bool(references) and _may_touch(body, name)
         history.advance(after)

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from cbir_plugin.engine.json_text import ObjectText, blank_comments, to_text
-from cbir_plugin.engine.stored import ROOT
 from cbir_plugin.errors import UsageError
+from cbir_plugin.json_text import ObjectText, blank_comments, to_text
+from cbir_plugin.storage.values import ROOT
 
 _ACTION = re.compile(r'\{\s*+"(index|create|update|delete)"\s*+:')
 _WIDE_ENCODING = re.compile(rb"(?:\A|\n)[^\n]{0,3}\0")

@@ -10,14 +10,16 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, Self
 
-from cbir_plugin.descriptors import describe
+from cbir_plugin.describing import describe
 from cbir_plugin.descriptors.frame import WORKING_AREA
-from cbir_plugin.engine.catalog import FieldSettings
 from cbir_plugin.errors import Cause, PictureError
-from cbir_plugin.images import Reader, is_inline, is_large
-from cbir_plugin.ingest.work import Work
+from cbir_plugin.images.decoding import is_large
+from cbir_plugin.ingest.draft import FieldDraft
 from cbir_plugin.ingest.workers import Workers
 from cbir_plugin.settings import Settings
+from cbir_plugin.sources.reader import Reader
+from cbir_plugin.sources.references import is_inline
+from cbir_plugin.storage.configuration import Configuration
 
 _HOST = re.compile(r"(?:https?:)?//([^/?#]*)", re.IGNORECASE)
 _HOST_LANES = 7
@@ -39,13 +41,13 @@ class Processor:
         self._cores_for_large = threading.Semaphore(self.jobs)
         self._workers = Workers(self.jobs if processes else 0, self._cores, settings)
         self.sessions_by_host = weakref.WeakValueDictionary[str, set[Session]]()
-        self.local_threads = max(self.jobs + _SPARE_LOCAL_THREADS, self._workers.appetite)
+        self.local_threads = max(self.jobs + _SPARE_LOCAL_THREADS, self._workers.threads_needed)
 
     def close(self) -> None:
         self._workers.close()
 
     def blob(
-        self, reference: str, field: FieldSettings, deadline: float | None
+        self, reference: str, field: Configuration, deadline: float | None
     ) -> bytes | PictureError | None:
         """One picture's packed descriptors, or why it has none; None if the deadline came first."""
         try:
@@ -65,9 +67,9 @@ class Processor:
 
 
 class Started(NamedTuple):
-    """A picture that is being read for a position of a work."""
+    """A picture that is being read for a position of a draft."""
 
-    work: Work
+    draft: FieldDraft
     position: int
     future: Future[bytes | PictureError | None]
 
@@ -94,16 +96,16 @@ class Session:
         for sharing in self._sharing:
             sharing.discard(self)
 
-    def start(self, works: Iterable[Work], field: FieldSettings) -> list[Started]:
-        """Begin to read what the works miss, each distinct reference once."""
+    def start(self, drafts: Iterable[FieldDraft], field: Configuration) -> list[Started]:
+        """Begin to read what the drafts miss, each distinct reference once."""
         futures: dict[str, Future[bytes | PictureError | None]] = {}
         started = []
-        for work in works:
-            for at, reference in work.missing.items():
+        for draft in drafts:
+            for at, reference in draft.missing.items():
                 if reference not in futures:
                     lane = self._lane(reference, field.base)
                     futures[reference] = lane.submit(self._processor.blob, reference, field, self._deadline)
-                started.append(Started(work, at, futures[reference]))
+                started.append(Started(draft, at, futures[reference]))
         return started
 
     def finish(self, started: list[Started], must_hurry: Callable[[], bool] = lambda: False) -> None:
@@ -116,9 +118,9 @@ class Session:
                 break
             else:
                 concurrent.futures.wait(waiting[-1:], _POLL_SECONDS)
-        for work, at, future in started:
+        for draft, at, future in started:
             if future.done() and (outcome := future.result()) is not None:
-                work.settle(at, outcome)
+                draft.settle(at, outcome)
 
     def _lane(self, reference: str, base: str | None) -> ThreadPoolExecutor:
         host = _HOST.match(reference) or (base and not is_inline(reference) and _HOST.match(base))

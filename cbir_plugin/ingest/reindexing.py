@@ -3,11 +3,11 @@
 from typing import Any
 
 from cbir_plugin.engine.catalog import enabled_fields
-from cbir_plugin.engine.connection import Engine, Json, path
-from cbir_plugin.engine.json_text import ObjectText, as_list, to_bytes, to_text
-from cbir_plugin.engine.mapping import is_our_mapping, mapped
-from cbir_plugin.engine.stored import ROOT, stored_name
+from cbir_plugin.engine.connection import Engine, path
 from cbir_plugin.errors import EngineError
+from cbir_plugin.json_text import Json, ObjectText, as_list, to_bytes, to_text
+from cbir_plugin.storage.mapping import is_our_mapping, mapped
+from cbir_plugin.storage.values import PICTURES_PART, ROOT, stored_name
 
 
 def without_our_values(engine: Engine, body: bytes) -> bytes | None:
@@ -34,7 +34,7 @@ def without_our_values(engine: Engine, body: bytes) -> bytes | None:
 
 def _takes(engine: Engine, destination: str, field: str) -> bool:
     """Whether the destination has our mapping for the field, or will get it from a template."""
-    name = stored_name(field, "blob")
+    name = stored_name(field, PICTURES_PART)
     try:
         found = engine.call("GET", path(destination, "_mapping", "field", name)).values()
         entries = [each["mappings"].get(name, {}).get("mapping", {}).get("blob", {}) for each in found]

@@ -7,17 +7,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from cbir_plugin.engine.catalog import Catalog, Enabled, FieldSettings
+from cbir_plugin.engine.catalog import Catalog, Enabled
 from cbir_plugin.engine.connection import Engine
-from cbir_plugin.engine.json_text import to_bytes
 from cbir_plugin.errors import CallerGoneError, CbirError
 from cbir_plugin.ingest.destinations import Destination, destination, present_sources
 from cbir_plugin.ingest.donors import borrow
+from cbir_plugin.ingest.draft import FieldDraft, stored_values
 from cbir_plugin.ingest.edits import Edit, History
 from cbir_plugin.ingest.operations import Bulk, Operation, disarmed, may_hold_ours
 from cbir_plugin.ingest.processor import Processor, Session
-from cbir_plugin.ingest.work import Work, stored_values
+from cbir_plugin.json_text import to_bytes
 from cbir_plugin.settings import MEGABYTE
+from cbir_plugin.storage.configuration import Configuration
 
 _WAITING_SHARE = 0.9
 """The rest of ``write_budget`` is kept for encoding and sending."""
@@ -40,13 +41,13 @@ class Tally:
     failed: int = 0
     pending: int = 0
 
-    def add(self, work: Work, *, kept: bool) -> None:
-        failed = len(work.errors) if kept and not work.missing else 0
-        stored = work.blobs.keys() - work.errors.keys() - work.missing.keys() if kept else set()
-        self.described += len(stored & work.read)
-        self.reused += len(stored - work.read)
+    def add(self, draft: FieldDraft, *, kept: bool) -> None:
+        failed = len(draft.errors) if kept and not draft.missing else 0
+        stored = draft.blobs.keys() - draft.errors.keys() - draft.missing.keys() if kept else set()
+        self.described += len(stored & draft.read)
+        self.reused += len(stored - draft.read)
         self.failed += failed
-        self.pending += max(0, len(work.references) - len(stored) - failed)
+        self.pending += max(0, len(draft.references) - len(stored) - failed)
 
 
 class Write:
@@ -124,8 +125,8 @@ class Write:
         tally = Tally()
         for edit in self.edits.values():
             tally.pending += edit.unseen
-            for name, work in edit.works.items():
-                tally.add(work, kept=name in edit.values)
+            for name, draft in edit.drafts.items():
+                tally.add(draft, kept=name in edit.values)
         return tally
 
     def _edit(self, operation: Operation) -> Edit | None:
@@ -159,34 +160,37 @@ class Write:
         groups: _Groups = defaultdict(list)
         room = self._room
         for at, each, place in writes:
-            fields = {found.field: self._settings(found) for found in place.fields}
+            fields = {found.field: self._configuration(found) for found in place.fields}
             history = histories.get(_key(each, place)) or History({}, fields)
             if each.action == "delete":
                 history.advance({})
             elif edit := self.edits.get(at):
                 edit.plan(fields, history, refetch=refetch)
-                needed = sum(work.most_bytes for work in edit.works.values())
+                needed = sum(draft.most_bytes for draft in edit.drafts.values())
                 if needed <= room:
                     room -= needed
                     for found in place.fields:
-                        groups[found] += [edit] if found.field in edit.works else []
+                        groups[found] += [edit] if found.field in edit.drafts else []
         return groups
 
     def _read_pictures(self, groups: _Groups, refetch: bool, must_hurry: Callable[[], bool]) -> None:
         with Session(self._processor, self._deadline) as session:
             started = []
             for found, edits in groups.items():
-                settings, works = self._settings(found), [edit.works[found.field] for edit in edits]
-                if settings.donor and not refetch:
+                configuration, drafts = (
+                    self._configuration(found),
+                    [edit.drafts[found.field] for edit in edits],
+                )
+                if configuration.donor and not refetch:
                     try:
-                        borrow(self._engine, settings.donor, found.field, works)
+                        borrow(self._engine, configuration.donor, found.field, drafts)
                     except CbirError as error:
-                        _log.warning("nothing was borrowed from %s: %s", settings.donor, error)
-                started += session.start(works, settings)
+                        _log.warning("nothing was borrowed from %s: %s", configuration.donor, error)
+                started += session.start(drafts, configuration)
             session.finish(started, must_hurry)
 
     def _still_enabled(self, groups: _Groups) -> _Groups:
-        """The groups under their present settings. A retrain, a rollover or ``disable`` may have happened."""
+        """The groups as they are configured now, after any retrain, rollover or ``disable``."""
         targets = {edit.operation.target for edits in groups.values() for edit in edits}
         places = {target: destination(self._engine, target) for target in targets}
         present = defaultdict(list)
@@ -200,13 +204,13 @@ class Write:
     def _encode(self, groups: _Groups) -> None:
         for found, edits in groups.items():
             if edits:
-                model = self._catalog.model(self._engine, self._settings(found).models[0])
-                values = stored_values([edit.works[found.field] for edit in edits], model)
+                model = self._catalog.model(self._engine, self._configuration(found).models[0])
+                values = stored_values([edit.drafts[found.field] for edit in edits], model)
                 for edit, value in zip(edits, values, strict=True):
                     edit.values[found.field] = value
 
-    def _settings(self, found: Enabled) -> FieldSettings:
-        return self._catalog.settings(self._engine, found.settings_id)
+    def _configuration(self, found: Enabled) -> Configuration:
+        return self._catalog.configuration(self._engine, found.configuration_id)
 
 
 def _key(operation: Operation, place: Destination) -> tuple[str, str | None, str | None]:

@@ -12,22 +12,23 @@ from typing import NoReturn
 import urllib3
 
 from cbir_plugin.admin.enable import enable
-from cbir_plugin.admin.importing import import_folder
-from cbir_plugin.admin.importing_csv import IMAGE
-from cbir_plugin.admin.importing_folder import require_pictures
-from cbir_plugin.admin.report import Progress, Report
+from cbir_plugin.backfill.report import Report
 from cbir_plugin.engine.connection import HttpEngine, path
-from cbir_plugin.engine.stored import stored_name
 from cbir_plugin.errors import CbirError
-from cbir_plugin.images import configure_pillow
+from cbir_plugin.images.process import configure_pillow
+from cbir_plugin.importing.folder import require_pictures
+from cbir_plugin.importing.indexing import import_folder
+from cbir_plugin.importing.table import IMAGE
 from cbir_plugin.local.account import scratch_folder
-from cbir_plugin.local.engine import Engine
+from cbir_plugin.local.engine import TrialEngine
 from cbir_plugin.local.install import DEFAULT_VERSION
 from cbir_plugin.local.process import free_port
 from cbir_plugin.local.samples import write_samples
 from cbir_plugin.local.serving import Proxy, run_proxy
-from cbir_plugin.ranking import warm_up
+from cbir_plugin.progress import Progress
+from cbir_plugin.ranking.query import warm_up
 from cbir_plugin.settings import Settings
+from cbir_plugin.storage.values import stored_name
 
 INDEX = "demo"
 
@@ -68,7 +69,7 @@ def run_demo(
             metadata = write_samples(folder)
         folder = folder.resolve()
         require_pictures(folder)
-        node = Engine(version, quick=True, say=say)
+        node = TrialEngine(version, quick=True, say=say)
         running.callback(node.stop)
         node.launch()
         say("Loading the picture code; the first run also compiles it")

@@ -31,7 +31,7 @@ _NODE_SETTINGS = {
 }
 
 
-class Engine:
+class TrialEngine:
     """A trial node, installed on first use. As a context manager it starts, and then stops and cleans up.
 
     Parameters

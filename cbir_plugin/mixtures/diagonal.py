@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir_plugin.mixtures.emass import SPLIT_OFFSET
-from cbir_plugin.mixtures.gaussian import Reals
+from cbir_plugin.mixtures.steps import Reals
 
 _LEAST_EXPONENT = -60
 _LEAST_MASS = 1e-6

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from cbir_plugin.mixtures.emass import refine
-from cbir_plugin.mixtures.gaussian import Mixture, Reals
+from cbir_plugin.mixtures.gaussian import Mixture
+from cbir_plugin.mixtures.steps import Reals
 
 _GROWTH = 1.1
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir_plugin.mixtures.gaussian import Mixture, Reals
-from cbir_plugin.mixtures.jit import kernel
-from cbir_plugin.mixtures.steps import associate, estimate, log_density_terms, monomials_of
+from cbir_plugin.jit import kernel
+from cbir_plugin.mixtures.gaussian import Mixture
+from cbir_plugin.mixtures.steps import Reals, associate, estimate, log_density_terms, monomials_of
 
 SPLIT_OFFSET = 0.8
 """How far the halves of a split part move along its main axis, in standard deviations."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.jit import kernel
 from cbir_plugin.mixtures.steps import Reals, associate, log_density_terms, monomials_of
 
 __all__ = ["Mixture", "Reals"]

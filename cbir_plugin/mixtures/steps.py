@@ -7,7 +7,7 @@ linear in them and its moments are their weighted sums, so both steps are long v
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.jit import kernel
 
 type Reals = NDArray[np.floating]
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cbir_plugin.mixtures.gaussian import Mixture, Reals
+from cbir_plugin.mixtures.gaussian import Mixture
+from cbir_plugin.mixtures.steps import Reals
 
 
 def sigma_points(f: Mixture) -> Reals:

@@ -8,7 +8,7 @@ from pathlib import Path
 from flask import current_app, g, request
 
 from cbir_plugin.engine.connection import HttpEngine
-from cbir_plugin.ingest import Processor
+from cbir_plugin.ingest.processor import Processor
 from cbir_plugin.proxy.scratch import shared_folder
 from cbir_plugin.search.context import Resources
 

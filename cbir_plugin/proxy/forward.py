@@ -10,10 +10,10 @@ from flask import Response, request
 
 from cbir_plugin.engine.catalog import fields_by_index
 from cbir_plugin.engine.hiding import hide_stored, without_stored
-from cbir_plugin.engine.stored import ROOT
 from cbir_plugin.errors import CbirError
 from cbir_plugin.proxy.bodies import sent_body
 from cbir_plugin.proxy.context import ABOUT_THE_BODY, HOP_BY_HOP, caller_engine
+from cbir_plugin.storage.values import ROOT
 
 _DOCUMENT_ENDPOINTS = frozenset(
     {"_search", "_msearch", "_doc", "_source", "_mget", "_update", "_bulk", "_explain"}

@@ -12,8 +12,8 @@ from flask import Flask, Response, g, request
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from cbir_plugin.engine.connection import Json
 from cbir_plugin.errors import EngineUnavailableError
+from cbir_plugin.json_text import Json
 from cbir_plugin.proxy.context import caller_engine
 
 log = logging.getLogger("cbir.requests")

@@ -5,13 +5,14 @@ import time
 from flask import Blueprint, Response, jsonify, redirect, request
 from flask.typing import ResponseReturnValue
 
-from cbir_plugin.engine.catalog import Enabled, enabled_fields
+from cbir_plugin.engine.catalog import Enabled, choose_fields, enabled_fields
 from cbir_plugin.engine.connection import Engine
-from cbir_plugin.engine.stored import field_references, source_names, stored_name
 from cbir_plugin.engine.target import Target
 from cbir_plugin.errors import NotFoundError, UsageError
-from cbir_plugin.images import thumbnail
+from cbir_plugin.images.decoding import thumbnail
 from cbir_plugin.proxy.context import caller_engine, services
+from cbir_plugin.storage.references import field_references, source_names
+from cbir_plugin.storage.values import stored_name
 
 blueprint = Blueprint("page", __name__, url_prefix="/_cbir", static_folder="static")
 
@@ -74,10 +75,12 @@ def _thumbnail() -> Response:
     position = request.args.get("picture")
     references = field_references(hit.get("_source", {}), field)
     reference = next((text for at, text in references.items() if position in (None, str(at))), None)
-    settings_id = next((each.settings_id for each in enabled if each.index_name == hit["_index"]), None)
-    if reference is None or settings_id is None:
+    configuration_id = next(
+        (each.configuration_id for each in enabled if each.index_name == hit["_index"]), None
+    )
+    if reference is None or configuration_id is None:
         raise NotFoundError(f"the document [{doc_id}] has no such picture in [{field}]")
-    base = shared.catalog.settings(engine, settings_id).base
+    base = shared.catalog.configuration(engine, configuration_id).base
     deadline = time.monotonic() + shared.settings.search_timeout
     with shared.reader.open(reference, base=base, deadline=deadline) as data:
         jpeg = thumbnail(data, size=_THUMBNAIL_PIXELS, settings=shared.settings)
@@ -93,10 +96,6 @@ def _required(name: str) -> str:
 
 def _enabled(engine: Engine) -> list[Enabled]:
     """The request's field, in each index behind its ``index``. An only field need not be named."""
-    index, field = _required("index"), request.args.get("field")
-    found = [each for each in enabled_fields(engine, index) if field in (None, each.field)]
-    if not found:
-        raise NotFoundError(f"[{index}] has no enabled field" + (f" [{field}]" if field else ""))
-    if len({each.field for each in found}) > 1:
-        raise UsageError(f"[{index}] has several enabled fields; name one in the URL parameter [field]")
-    return found
+    enabled = enabled_fields(engine, index := _required("index"))
+    chosen = choose_fields((each.field for each in enabled), index, request.args.get("field"), only_one=True)
+    return [each for each in enabled if each.field in chosen]

@@ -3,10 +3,10 @@
 import urllib3
 from flask import Blueprint, Response, g, request
 
-from cbir_plugin.engine.connection import Json, ndjson, path
+from cbir_plugin.engine.connection import ndjson, path
 from cbir_plugin.engine.hiding import without_stored
-from cbir_plugin.engine.json_text import dump_exact, load_exact
 from cbir_plugin.errors import UsageError
+from cbir_plugin.json_text import Json, dump_exact, load_exact
 from cbir_plugin.proxy.bodies import request_body
 from cbir_plugin.proxy.context import caller_engine, services
 from cbir_plugin.proxy.forward import forward, sender, wants_other_format, whole

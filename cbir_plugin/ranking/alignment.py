@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from cbir_plugin.descriptors.base import Bytes, Floats
 from cbir_plugin.descriptors.layout import BLUR, SIDE, thumbnails
-from cbir_plugin.mixtures.jit import kernel
+from cbir_plugin.jit import kernel
 from cbir_plugin.sketch.projection import unit
 
 _MIDDLE = (SIDE - 1) / 2

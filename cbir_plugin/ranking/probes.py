@@ -1,15 +1,12 @@
 """What to ask the engine for, so that the best matches of an example are among the candidates."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_plugin.descriptors import Description
 from cbir_plugin.descriptors.base import Bytes, Floats
-from cbir_plugin.descriptors.table import DEFAULTS
-from cbir_plugin.sketch import SketchModel
+from cbir_plugin.sketch.model import SketchModel
 
 _LEAST_CANDIDATES = 200
 
@@ -42,16 +39,3 @@ class Probe:
 def candidate_count(k: int) -> int:
     """How many documents to fetch by Hamming distance, for each probe, to find the best ``k``."""
     return max(k, _LEAST_CANDIDATES)
-
-
-def sketches_of(model: SketchModel, example: Description, weights: Mapping[str, float] | None) -> Floats:
-    """The sketches of a picture and of its three quarter turns, or those that stand for a colour."""
-    if example.color:
-        return model.color_sketches(example.color)
-    sections = {}
-    for descriptor in DEFAULTS:
-        forms = [example[descriptor.name]]
-        for _ in range(3):
-            forms.append(descriptor.turn(forms[-1]))
-        sections[descriptor.name] = np.array(forms)
-    return model.project(sections, weights)

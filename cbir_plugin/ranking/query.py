@@ -8,24 +8,33 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, Batch, Description, look_up
+from cbir_plugin.describing import sample_description
 from cbir_plugin.descriptors.base import Floats
-from cbir_plugin.descriptors.describing import sample_description
+from cbir_plugin.descriptors.table import look_up
 from cbir_plugin.errors import UsageError
 from cbir_plugin.ranking.diffusion import support
-from cbir_plugin.ranking.examples import EVEN_WEIGHTS, Example
-from cbir_plugin.ranking.probes import Probe, candidate_count, sketches_of
-from cbir_plugin.sketch import SketchModel
+from cbir_plugin.ranking.examples import EVEN_WEIGHTS, Example, PictureExample, Weights
+from cbir_plugin.ranking.probes import Probe, candidate_count
+from cbir_plugin.sketch.model import SketchModel
+from cbir_plugin.storage.description import REQUIRED, Descriptions
 
-_SKETCH_SHARE = 0.8  # Of closeness; the rest is the descriptors' own distances, KL and UT among them.
-_COMPARED = 2  # Of many example pictures, a candidate is compared in full with this many of the nearest.
-LIKELY_COPY = 0.75  # From here, the evidence of a copy can raise a candidate's closeness.
-_LEADING_COPY = 0.85  # From here, a copy goes above everything else.
+LIKELY_COPY = 0.75
+"""From this similarity as a copy, a candidate is at least that relevant."""
+_LEADING_COPY = 0.85
+"""From this one, it goes above everything else."""
+_SKETCH_SHARE = 0.8
+"""The sketches' part in relevance. The rest is the descriptors' own distances, KL and UT among them."""
+_COMPARED = 2
+"""Of many example pictures, a candidate is compared in full with this many of the nearest."""
+_TURN_PENALTY = 0.1
 _SUPPORT_WEIGHT = 2
 _MOST_DIFFUSED = 1000
-_FAIR_SHARE = 0.06
-_WIDE_NET = 1000
+_SLIGHT_WEIGHT = 0.06
+_MANY_CANDIDATES = 1000
 _CHUNK = 2048
+
+# The three bands of scores, each as its lowest score and its height.
+_COPIES, _ORDINARY, _UNWANTED = (0.9, 0.1), (0.1, 0.8), (0, 0.1)
 
 
 @dataclass(frozen=True)
@@ -42,14 +51,14 @@ class Ranking:
     breakdown: dict[str, NDArray[np.float64]]
 
 
-class _Nearest(NamedTuple):
-    """For each candidate: which example it is closest to, how close (-1 to 1), and its best likenesses."""
+class _Matches(NamedTuple):
+    """For each candidate: its nearest example, its relevance (-1 to 1), and its best similarities."""
 
     example: NDArray[np.intp]
-    closeness: Floats
-    copy: Floats
+    relevance: Floats
+    as_copy: Floats
     similarity: NDArray[np.float64]
-    parts: Floats  # One column a weighted descriptor.
+    by_descriptor: Floats  # One column a weighted descriptor.
 
 
 class Query:
@@ -58,80 +67,96 @@ class Query:
     def __init__(
         self,
         model: SketchModel,
-        like: Sequence[Description],
-        unlike: Sequence[Description] = (),
-        weights: Mapping[str, float] | None = None,
+        like: Sequence[Example],
+        unlike: Sequence[Example] = (),
+        weights: Weights | None = None,
     ) -> None:
         if not like:
             raise UsageError("a visual query needs at least one example in 'like'")
         self._model = model
         self._weights = _shares(EVEN_WEIGHTS if weights is None else weights)
-        sketched = sum(self._weights.get(name, 0) for name in DEFAULT_DESCRIPTORS)
+        sketched = sum(self._weights.get(name, 0) for name in model.descriptors)
         self._sketch_share = _SKETCH_SHARE * sketched
         self._sketch_weights = self._weights if sketched else None
         self._like, self._unlike = (
-            [(Example(one, self._weights), sketches_of(model, one, self._sketch_weights)) for one in side]
+            [(example, example.sketches(model, self._sketch_weights)) for example in side]
             for side in (like, unlike)
         )
+        self._is_picture = np.array([isinstance(example, PictureExample) for example in like])
 
     def probes(self) -> list[Probe]:
         """One for each example in ``like``."""
         return [Probe.of(self._model, sketches) for _, sketches in self._like]
 
     def candidate_count(self, k: int) -> int:
-        """How many documents to fetch for each probe. Codes mix all the defaults, so a part needs more."""
-        colored = any(example.description.color for example, _ in self._like)
-        uneven = min(self._weights.get(name, 0) for name in DEFAULT_DESCRIPTORS) < _FAIR_SHARE
-        return candidate_count(max(k, _WIDE_NET) if colored or uneven else k)
+        """How many documents to fetch for each probe.
+
+        A code blends all the model's descriptors, so a search by only some of them needs more candidates.
+        """
+        by_all = min(self._weights.get(name, 0) for name in self._model.descriptors) >= _SLIGHT_WEIGHT
+        return candidate_count(k if by_all and self._is_picture.all() else max(k, _MANY_CANDIDATES))
 
     def rank(
         self, blobs: Sequence[bytes], *, k: int, diffuse: bool = True, breakdown: bool = False
     ) -> Ranking:
         """Score ``blobs``, of which the best ``k`` are wanted. Their order makes no difference."""
         distinct = sorted(set(blobs))
-        chunks = []
-        for start in range(0, max(len(distinct), 1), _CHUNK):
-            batch, sketches = self._read(distinct[start : start + _CHUNK])
-            like = self._nearest(self._like, batch, sketches)
-            against = (
-                self._nearest(self._unlike, batch, sketches).closeness if self._unlike else like.closeness
-            )
-            chunks.append((batch.intact, np.maximum(against - like.closeness, 0), *like))
-        usable, excess, *columns = map(np.concatenate, zip(*chunks, strict=True))
-        like = _Nearest(*columns)
-
-        wanted = usable & (excess == 0)
-        gain = np.zeros(len(distinct))
+        usable, matches, aversion, sketches = self._compare(distinct)
+        wanted = usable & (aversion == 0)
+        gains = np.zeros(len(distinct))
         if diffuse and wanted.any():
-            rows, places = _leaders(like, wanted, min(candidate_count(k) // 2, _MOST_DIFFUSED))
-            leaders = sketches[rows] if len(chunks) == 1 else self._read([distinct[row] for row in rows])[1]
-            gain[rows] = support(leaders, places)
-            # A colour says nothing of what else a picture should be like, so its order stays.
-            colored = np.array([bool(example.description.color) for example, _ in self._like])[like.example]
-            gain[colored] = like.closeness[colored]
+            gains = self._diffuse(distinct, sketches, matches, wanted, k)
+        scores = _scores(matches, aversion, gains, _SUPPORT_WEIGHT * diffuse)
 
-        # Three bands: copies, the rest, and what is nearer to an `unlike` example.
-        merit = (1 + like.closeness + _SUPPORT_WEIGHT * gain) / (2 + _SUPPORT_WEIGHT * diffuse)
-        score = np.where(like.copy >= _LEADING_COPY, 0.9 + 0.1 * like.similarity, 0.1 + 0.8 * merit)
-        score = np.where(wanted, score, 0.025 * (3 + like.closeness - excess) * usable).clip(1e-6, 1)
-
-        positions = {blob: row for row, blob in enumerate(distinct)}
-        order = np.array([positions[blob] for blob in blobs], np.intp)
-        parts = (like.parts * usable[:, None])[order].astype(np.float64).round(4).T if breakdown else ()
-        similarity = like.similarity * usable
+        rows = {blob: row for row, blob in enumerate(distinct)}
+        order = np.array([rows[blob] for blob in blobs], np.intp)
+        parts = (matches.by_descriptor * usable[:, None])[order].astype(np.float64).round(4).T
         return Ranking(
-            score[order], similarity[order], usable[order], dict(zip(self._weights, parts, strict=False))
+            (scores * usable).clip(1e-6, 1)[order],
+            (matches.similarity * usable)[order],
+            usable[order],
+            dict(zip(self._weights, parts, strict=True)) if breakdown else {},
         )
 
-    def _read(self, blobs: Sequence[bytes]) -> tuple[Batch, Floats]:
-        batch = Batch.unpack(blobs, [*EVEN_WEIGHTS, *self._weights])
-        return batch, self._model.project(batch.sections, self._sketch_weights)
+    def _compare(self, blobs: Sequence[bytes]) -> tuple[NDArray[np.bool_], _Matches, Floats, Floats | None]:
+        """Which blobs can be read, their matches, and how much nearer each is to an ``unlike`` example.
 
-    def _nearest(
-        self, examples: Sequence[tuple[Example, Floats]], batch: Batch, sketches: Floats
-    ) -> _Nearest:
+        Their sketches come last, unless there are too many to keep.
+        """
+        chunks = []
+        for start in range(0, max(len(blobs), 1), _CHUNK):
+            candidates, sketches = self._read(blobs[start : start + _CHUNK])
+            like = self._match(self._like, candidates, sketches)
+            unlike = self._match(self._unlike, candidates, sketches) if self._unlike else like
+            chunks.append((candidates.intact, np.maximum(unlike.relevance - like.relevance, 0), *like))
+        usable, aversion, *columns = map(np.concatenate, zip(*chunks, strict=True))
+        return usable, _Matches(*columns), aversion, sketches if len(chunks) == 1 else None
+
+    def _diffuse(
+        self,
+        blobs: Sequence[bytes],
+        sketches: Floats | None,
+        matches: _Matches,
+        wanted: NDArray[np.bool_],
+        k: int,
+    ) -> NDArray[np.float64]:
+        """Each candidate's support among the best ones."""
+        rows, places = _leaders(matches, wanted, min(candidate_count(k) // 2, _MOST_DIFFUSED))
+        leaders = self._read([blobs[row] for row in rows])[1] if sketches is None else sketches[rows]
+        gains = np.zeros(len(blobs))
+        gains[rows] = support(leaders, places)
+        # Only a picture says what else its matches should be like, so other examples keep their order.
+        return np.where(self._is_picture[matches.example], gains, matches.relevance)
+
+    def _read(self, blobs: Sequence[bytes]) -> tuple[Descriptions, Floats]:
+        candidates = Descriptions.unpack(blobs, list({*REQUIRED, *self._model.descriptors, *self._weights}))
+        return candidates, self._model.project(candidates.sections, self._sketch_weights)
+
+    def _match(
+        self, examples: Sequence[tuple[Example, Floats]], candidates: Descriptions, sketches: Floats
+    ) -> _Matches:
         count = len(sketches)
-        best = _Nearest(
+        best = _Matches(
             np.zeros(count, np.intp),
             np.full(count, -1, np.float32),
             np.zeros(count, np.float32),
@@ -139,31 +164,60 @@ class Query:
             np.zeros((count, len(self._weights)), np.float32),
         )
         cosines = [forms @ sketches.T for _, forms in examples]
-        # Turned forms count in choosing whom to compare, because the candidate may be a turned copy.
-        pictures = [i for i, (example, _) in enumerate(examples) if not example.description.color]
-        promise = {i: np.maximum(cosines[i][0], cosines[i].max(axis=0) - 0.1) for i in pictures}
-        bar = np.sort(list(promise.values()), axis=0)[-_COMPARED] if len(pictures) > _COMPARED else -np.inf
-        for i, (example, _) in enumerate(examples):
-            rows = np.flatnonzero(promise[i] >= bar) if i in promise else np.arange(count)
+        pictures = [at for at, (example, _) in enumerate(examples) if isinstance(example, PictureExample)]
+        shortlists = dict(zip(pictures, _shortlists([cosines[at] for at in pictures]), strict=True))
+        for at, (example, _) in enumerate(examples):
+            rows = shortlists.get(at, np.arange(count))
             if not len(rows):
                 continue
-            found = example.compare(batch if len(rows) == count else batch.take(rows))
-            share = self._sketch_share if i in promise else 0
-            closeness = share * cosines[i][0, rows] + (1 - share) * found.likeness
-            closeness = np.where(found.copy > LIKELY_COPY, np.maximum(closeness, found.copy), closeness)
-            best.example[rows[closeness > best.closeness[rows]]] = i
-            parts = np.stack([found.parts[name] for name in self._weights], axis=1)
-            columns: list[NDArray[np.floating]] = [best.closeness, best.copy, best.similarity, best.parts]
-            news: list[NDArray[np.floating]] = [closeness, found.copy, found.similarity, parts]
+            found = example.compare(
+                candidates if len(rows) == count else candidates.take(rows), self._weights
+            )
+            share = self._sketch_share if at in shortlists else 0
+            relevance = share * cosines[at][0, rows] + (1 - share) * found.overall
+            relevance = np.where(found.as_copy > LIKELY_COPY, np.maximum(relevance, found.as_copy), relevance)
+            best.example[rows[relevance > best.relevance[rows]]] = at
+            parts = np.stack([found.by_descriptor[name] for name in self._weights], axis=1)
+            news: list[NDArray[np.floating]] = [relevance, found.as_copy, found.similarity, parts]
+            columns: list[NDArray[np.floating]] = [
+                best.relevance,
+                best.as_copy,
+                best.similarity,
+                best.by_descriptor,
+            ]
             for kept, values in zip(columns, news, strict=True):
                 kept[rows] = np.maximum(kept[rows], values)
         return best
 
 
+def _shortlists(cosines: Sequence[Floats]) -> list[NDArray[np.intp]]:
+    """For each example picture, the candidates that have it among their ``_COMPARED`` nearest.
+
+    Its turned forms count too, a little less, because a candidate may be a turned copy.
+    """
+    nearness = [np.maximum(forms[0], forms.max(axis=0) - _TURN_PENALTY) for forms in cosines]
+    least = np.sort(nearness, axis=0)[-_COMPARED] if len(nearness) > _COMPARED else -np.inf
+    return [np.flatnonzero(each >= least) for each in nearness]
+
+
+def _scores(
+    matches: _Matches, aversion: Floats, gains: NDArray[np.float64], gain_weight: float
+) -> NDArray[np.float64]:
+    """Copies come first, then the rest, then whatever is nearer to an ``unlike`` example."""
+
+    def in_band(band: tuple[float, float], shares: NDArray[np.floating]) -> NDArray[np.floating]:
+        return band[0] + band[1] * shares
+
+    # Relevance runs from -1 to 1, gains from 0 to 1 and aversion from 0 to 2. Each share runs from 0 to 1.
+    ordinary = in_band(_ORDINARY, (1 + matches.relevance + gain_weight * gains) / (2 + gain_weight))
+    wanted = np.where(matches.as_copy >= _LEADING_COPY, in_band(_COPIES, matches.similarity), ordinary)
+    return np.where(aversion == 0, wanted, in_band(_UNWANTED, (3 + matches.relevance - aversion) / 4))
+
+
 def warm_up() -> None:
     """Compile every kernel that a search needs, or load it from the cache, before the first real one."""
     sample = sample_description()
-    Query(SketchModel.builtin(), [sample]).rank([sample.pack()], k=1)
+    Query(SketchModel.builtin(), [PictureExample(sample)]).rank([sample.pack()], k=1)
 
 
 def _shares(weights: Mapping[str, float]) -> dict[str, float]:
@@ -178,14 +232,14 @@ def _shares(weights: Mapping[str, float]) -> dict[str, float]:
 
 
 def _leaders(
-    like: _Nearest, wanted: NDArray[np.bool_], count: int
+    like: _Matches, wanted: NDArray[np.bool_], count: int
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The best ``count`` rows, and the place of each among those of its own example.
 
     Counting by example keeps one with many close matches from crowding out the others.
     """
     rows = np.flatnonzero(wanted)
-    rows = rows[np.lexsort((-like.closeness[rows], like.example[rows]))]
+    rows = rows[np.lexsort((-like.relevance[rows], like.example[rows]))]
     places = np.arange(len(rows)) - np.searchsorted(like.example[rows], like.example[rows])
     first = np.argsort(places, kind="stable")[:count]
     return rows[first], places[first]

@@ -1,5 +1,1 @@
 """Parse a request, resolve our clauses in it, and rewrite it into one that the engine can answer."""
-
-from cbir_plugin.search.client import VisualSearch
-
-__all__ = ["VisualSearch"]

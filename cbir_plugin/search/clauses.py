@@ -12,8 +12,8 @@ from pydantic import (
     model_validator,
 )
 
-from cbir_plugin.engine.json_text import as_list
 from cbir_plugin.errors import UsageError
+from cbir_plugin.json_text import as_list
 from cbir_plugin.ranking.fusion import COMBINATIONS, NORMALIZATIONS, Fusion
 
 DEFAULT_K = 200
@@ -50,7 +50,7 @@ def option_names(model: type[BaseModel]) -> list[str]:
     return names
 
 
-class Example(_Options):
+class ExampleOptions(_Options):
     """One picture or colour to compare with."""
 
     image: str | None = None
@@ -73,7 +73,7 @@ class Example(_Options):
         return self
 
 
-Examples = Annotated[list[Example], BeforeValidator(as_list)]
+_ExampleList = Annotated[list[ExampleOptions], BeforeValidator(as_list)]
 
 
 class Clause(_Options):
@@ -85,8 +85,8 @@ class Clause(_Options):
 
 
 class Visual(Clause):
-    like: Examples = Field(min_length=1)
-    unlike: Examples = Field(default_factory=list)
+    like: _ExampleList = Field(min_length=1)
+    unlike: _ExampleList = Field(default_factory=list)
     field: str | None = None
     k: int | None = Field(default=None, ge=1)
     min_similarity: float = Field(0, ge=0, le=1)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from cbir_plugin.engine.connection import Client, Json, as_engine, ndjson, path, url_params
+from cbir_plugin.engine.connection import Client, as_engine, ndjson, path, url_params
 from cbir_plugin.engine.hiding import without_stored
-from cbir_plugin.engine.json_text import load
+from cbir_plugin.json_text import Json, load
 from cbir_plugin.search.context import Resources
 from cbir_plugin.search.filter_path import apply_filter_path
 from cbir_plugin.search.multi import answer_many

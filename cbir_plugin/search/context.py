@@ -9,14 +9,15 @@ from functools import cached_property
 from cachetools import LRUCache
 
 from cbir_plugin.caches import SharedCache
-from cbir_plugin.engine.catalog import Catalog, FieldSettings
+from cbir_plugin.engine.catalog import Catalog, choose_fields
 from cbir_plugin.engine.target import Target
-from cbir_plugin.errors import CorruptDataError, LimitError, NotFoundError, UsageError
-from cbir_plugin.images import Reader
+from cbir_plugin.errors import CorruptDataError, LimitError, NotFoundError
 from cbir_plugin.search.freshness import Checkpoints
 from cbir_plugin.search.scope import Scope
 from cbir_plugin.settings import Settings
-from cbir_plugin.sketch import SketchModel
+from cbir_plugin.sketch.model import SketchModel
+from cbir_plugin.sources.reader import Reader
+from cbir_plugin.storage.configuration import Configuration
 
 _CACHED_INDICES = 100_000
 
@@ -49,11 +50,11 @@ class Resources:
 
 
 @dataclass(frozen=True)
-class LiveField:
+class SearchedField:
     """One enabled field across the indices of a target."""
 
     name: str
-    indices: dict[str, FieldSettings | None]
+    indices: dict[str, Configuration | None]
     models: list[SketchModel]
     damage: str | None
     """What is wrong, when settings or a model cannot be read."""
@@ -105,24 +106,12 @@ class Context:
         finally:
             self.resources.ranking_slots.release()
 
-    def field(self, name: str | None) -> LiveField:
+    def field(self, name: str | None) -> SearchedField:
         """The field that a clause names, or the only one enabled."""
-        names = sorted({entry.field for entry in self.scope.enabled})
-        if not names:
-            target = self.target.name or "_all"
-            raise UsageError(
-                f"no index of [{target}] is enabled for visual search; run: cbir enable INDEX --field F. "
-                "If it is enabled, field-level security hides _cbir from this role, which must allow _cbir.*"
-            )
-        if name is None and len(names) > 1:
-            raise UsageError(f"[visual.field] is required here; the enabled fields are: {', '.join(names)}")
-        if name is not None and name not in names:
-            raise UsageError(f"[visual.field] [{name[:100]}] is not enabled; these are: {', '.join(names)}")
-        return self._load(name or names[0])
-
-    def _load(self, name: str) -> LiveField:
+        enabled = (entry.field for entry in self.scope.enabled)
+        (name,) = choose_fields(enabled, self.target.name, name, only_one=True)
         catalog, engine = self.resources.catalog, self.target.engine
-        indices: dict[str, FieldSettings | None] = {}
+        indices: dict[str, Configuration | None] = {}
         models: dict[str, SketchModel] = {}
         damage = None
         for entry in self.scope.enabled:
@@ -130,10 +119,10 @@ class Context:
                 continue
             indices[entry.index_name] = None
             try:
-                stored = indices[entry.index_name] = catalog.settings(engine, entry.settings_id)
+                stored = indices[entry.index_name] = catalog.configuration(engine, entry.configuration_id)
                 models |= {model_id: catalog.model(engine, model_id) for model_id in stored.models}
             except (NotFoundError, CorruptDataError) as error:
                 damage = (
                     f"[{entry.index_name}] cannot be searched by picture until `cbir sync` is run: {error}"
                 )
-        return LiveField(name, indices, list(models.values()), damage)
+        return SearchedField(name, indices, list(models.values()), damage)

@@ -5,46 +5,46 @@ from contextlib import suppress
 
 from PIL import ImageColor
 
-from cbir_plugin.descriptors import Description, describe, describe_color
-from cbir_plugin.engine.connection import Json
+from cbir_plugin.describing import describe
 from cbir_plugin.engine.documents import DocKey
-from cbir_plugin.engine.stored import (
-    field_references,
-    reference_digest,
-    source_names,
-    stored_name,
-    unpack_pictures,
-)
 from cbir_plugin.errors import Cause, CorruptDataError, NotFoundError, PictureError, UsageError
-from cbir_plugin.images import Reader, check_crop, inline_bytes
-from cbir_plugin.search.clauses import Example
-from cbir_plugin.search.context import Context, LiveField
+from cbir_plugin.images.geometry import check_crop
+from cbir_plugin.json_text import Json
+from cbir_plugin.ranking.examples import ColorExample, Example, PictureExample
+from cbir_plugin.search.clauses import ExampleOptions
+from cbir_plugin.search.context import Context, SearchedField
+from cbir_plugin.sources.reader import Reader
+from cbir_plugin.sources.references import inline_bytes
+from cbir_plugin.storage.description import Description
+from cbir_plugin.storage.references import field_references, reference_digest, source_names
+from cbir_plugin.storage.values import PICTURES_PART, stored_name, unpack_pictures
 
 
-class Examples:
+class ExampleReader:
     """Describes the examples of one clause. ``keys`` are the documents that were among them."""
 
-    def __init__(self, context: Context, field: LiveField, descriptors: Sequence[str]) -> None:
+    def __init__(self, context: Context, field: SearchedField, descriptors: Sequence[str]) -> None:
         self._context, self._field, self._descriptors = context, field, descriptors
         self.keys: list[DocKey] = []
 
-    def describe(self, option: str, examples: Sequence[Example]) -> list[Description]:
-        """One description a picture. An error says which example it is about."""
-        descriptions = []
+    def describe(self, option: str, examples: Sequence[ExampleOptions]) -> list[Example]:
+        """One example for each picture or colour. An error says which example it is about."""
+        found: list[Example] = []
         for at, example in enumerate(examples):
             try:
-                descriptions += self._one(example)
+                if example.color is not None:
+                    found.append(ColorExample(_rgb(example.color)))
+                else:
+                    found += map(PictureExample, self._pictures(example))
             except PictureError as error:
                 raise PictureError(error.cause, f"[visual.{option}[{at}]] {error}") from None
             except (UsageError, NotFoundError) as error:
                 raise type(error)(f"[visual.{option}[{at}]] {error}") from None
-        return descriptions
+        return found
 
-    def _one(self, example: Example) -> list[Description]:
+    def _pictures(self, example: ExampleOptions) -> list[Description]:
         if example.crop:
             check_crop(example.crop)
-        if example.color is not None:
-            return [describe_color(_rgb(example.color))]
         if example.doc_id is not None:
             return self._document(example, example.doc_id)
         self._context.check_access()
@@ -60,11 +60,11 @@ class Examples:
                 "searches may not name this address; send the picture itself, or see --allow-query",
             ) from None
 
-    def _document(self, example: Example, doc_id: str) -> list[Description]:
+    def _document(self, example: ExampleOptions, doc_id: str) -> list[Description]:
         """Its stored descriptors where they are current; where they are not, its pictures described now."""
         name = self._field.name
         target = self._context.target.named(example.index) if example.index else self._context.target
-        body = {"_source": source_names(name), "docvalue_fields": [stored_name(name, "blob")]}
+        body = {"_source": source_names(name), "docvalue_fields": [stored_name(name, PICTURES_PART)]}
         hit = target.document(doc_id, body, example.routing)
         self.keys.append(DocKey.of(hit))
 
@@ -96,7 +96,7 @@ class Examples:
 
     def _stored(self, hit: Json) -> dict[int, Description]:
         """The sound and complete descriptions on a hit, by their reference's digest."""
-        value = hit.get("fields", {}).get(stored_name(self._field.name, "blob"), [None])[0]
+        value = hit.get("fields", {}).get(stored_name(self._field.name, PICTURES_PART), [None])[0]
         found = {}
         with suppress(CorruptDataError):
             for picture in unpack_pictures(value):
@@ -105,11 +105,11 @@ class Examples:
                     found[picture.digest] = description
         return found
 
-    def _read(self, reader: Reader, reference: str, base: str | None, example: Example) -> Description:
+    def _read(self, reader: Reader, reference: str, base: str | None, example: ExampleOptions) -> Description:
         with reader.open(reference, base=base, deadline=self._context.deadline) as data:
             return self._describe(data, example)
 
-    def _describe(self, data: bytes, example: Example) -> Description:
+    def _describe(self, data: bytes, example: ExampleOptions) -> Description:
         self._context.check_time()
         return describe(
             data, descriptors=self._descriptors, crop=example.crop, settings=self._context.settings

@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from typing import Any
 
-from cbir_plugin.engine.connection import Json
+from cbir_plugin.json_text import Json
 
 type _Patterns = frozenset[tuple[str, ...]]
 _NOTHING = object()

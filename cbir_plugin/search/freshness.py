@@ -12,14 +12,15 @@ from itertools import batched
 from cachetools import TTLCache
 
 from cbir_plugin.caches import SharedCache
-from cbir_plugin.engine.candidates import Candidate
-from cbir_plugin.engine.catalog import CATALOG_INDEX
-from cbir_plugin.engine.connection import Engine, Json, path
+from cbir_plugin.engine.catalog import CATALOG_INDEX, checked_name
+from cbir_plugin.engine.connection import Engine, path
 from cbir_plugin.engine.documents import DocKey, keys_filter
-from cbir_plugin.engine.ledger import checked_name
-from cbir_plugin.engine.stored import StoredPicture, field_references, reference_digest, source_names
 from cbir_plugin.engine.target import Target
 from cbir_plugin.errors import EngineError
+from cbir_plugin.json_text import Json
+from cbir_plugin.search.candidates import Candidate
+from cbir_plugin.storage.references import field_references, reference_digest, source_names
+from cbir_plugin.storage.values import StoredPicture
 
 type Digests = dict[int, int]
 """The digests of a field's references, by position."""

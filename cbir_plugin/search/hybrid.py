@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from cbir_plugin.engine.candidates import Candidate, candidate_body
-from cbir_plugin.engine.connection import Json
 from cbir_plugin.engine.documents import DocKey, keys_filter
 from cbir_plugin.engine.target import Target
+from cbir_plugin.json_text import Json
+from cbir_plugin.search.candidates import Candidate, candidate_body
 from cbir_plugin.search.clauses import Hybrid
 from cbir_plugin.search.matcher import Matcher, choose
-from cbir_plugin.search.tree import Place, only_matching
+from cbir_plugin.search.tree import ClausePosition, only_matching
 
 _MOST_HITS = 10_000
 
@@ -21,7 +21,7 @@ class _TextArm:
     """A query that the engine scores."""
 
     def __init__(
-        self, target: Target, query: Json, place: Place, matchers: Sequence[Matcher], depth: int
+        self, target: Target, query: Json, place: ClausePosition, matchers: Sequence[Matcher], depth: int
     ) -> None:
         self._target, self._query, self._place, self._depth = target, only_matching(query), place, depth
         self._matchers = matchers
@@ -61,7 +61,9 @@ def _filter_name(at: int) -> str:
     return f"cbir.filter.{at}"
 
 
-def fuse(target: Target, clause: Hybrid, arms: Sequence[Matcher | Json], place: Place) -> dict[DocKey, float]:
+def fuse(
+    target: Target, clause: Hybrid, arms: Sequence[Matcher | Json], place: ClausePosition
+) -> dict[DocKey, float]:
     """The documents that the clause matches, with their fused scores."""
     matchers = [arm for arm in arms if isinstance(arm, Matcher)]
     if left_out := [query for matcher in matchers for query in matcher.left_out]:
@@ -94,7 +96,11 @@ def fuse(target: Target, clause: Hybrid, arms: Sequence[Matcher | Json], place: 
 
 
 def _visual_scores(
-    at: int, matcher: Matcher, nearest: Sequence[list[Candidate]], brought: dict[DocKey, Json], place: Place
+    at: int,
+    matcher: Matcher,
+    nearest: Sequence[list[Candidate]],
+    brought: dict[DocKey, Json],
+    place: ClausePosition,
 ) -> tuple[dict[DocKey, float], dict[DocKey, float]]:
     """One visual query's scores for everything that any query brought, and its own best."""
     from_text = [

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS
-from cbir_plugin.engine.candidates import Candidate, Pool
-from cbir_plugin.engine.connection import Json
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS
 from cbir_plugin.engine.documents import DocKey, keys_filter
-from cbir_plugin.engine.pins import best_first
-from cbir_plugin.engine.stored import StoredPicture, unpack_pictures
 from cbir_plugin.errors import ChangedError, CorruptDataError, IndexStateError, LimitError, UsageError
-from cbir_plugin.ranking import Query
+from cbir_plugin.json_text import Json
+from cbir_plugin.ranking.query import Query
+from cbir_plugin.search.candidates import Candidate, EligibleDocuments
 from cbir_plugin.search.clauses import Visual
-from cbir_plugin.search.context import Context, LiveField
-from cbir_plugin.search.examples import Examples
+from cbir_plugin.search.context import Context, SearchedField
+from cbir_plugin.search.examples import ExampleReader
 from cbir_plugin.search.freshness import Digests, digests_of, read_digests, still_held
-from cbir_plugin.search.tree import Place, holds_visual, misplaced, only_matching
-from cbir_plugin.sketch import SketchModel
+from cbir_plugin.search.pins import best_first
+from cbir_plugin.search.tree import ClausePosition, holds_visual, misplaced, only_matching
+from cbir_plugin.sketch.model import SketchModel
+from cbir_plugin.storage.values import StoredPicture, unpack_pictures
 
 _REFILLS = 3
 """How often stale candidates are replaced by the next nearest."""
@@ -36,7 +36,7 @@ class Match(NamedTuple):
 
 
 class Matcher:
-    def __init__(self, context: Context, clause: Visual, place: Place, default_k: int) -> None:
+    def __init__(self, context: Context, clause: Visual, place: ClausePosition, default_k: int) -> None:
         if holds_visual(clause.filter):
             raise misplaced("visual.filter")
         self.clause = clause
@@ -47,9 +47,9 @@ class Matcher:
         self.filters: list[Json] = only_matching(clause.filter)
         # During a retrain, a count that was taken early could miss documents that have changed model since.
         if len(self.field.models) == 1 and not clause.exact and not place.window:
-            context.target.prefetch(self._pool_in(place, []).counting(self.field.models[0]))
+            context.target.prefetch(self._eligible_in(place, []).counting(self.field.models[0]))
         weights = _weights(clause, self.field)
-        examples = Examples(context, self.field, [name for name, weight in weights.items() if weight])
+        examples = ExampleReader(context, self.field, [name for name, weight in weights.items() if weight])
         like, unlike = examples.describe("like", clause.like), examples.describe("unlike", clause.unlike)
         context.check_access()
         self._like, self._unlike, self._weights = like, unlike, weights
@@ -59,18 +59,22 @@ class Matcher:
         """Every document scored so far."""
         self._stale: set[DocKey] = set()
 
-    def candidates(self, place: Place, left_out: list[Json]) -> list[Candidate]:
+    def candidates(self, place: ClausePosition, left_out: list[Json]) -> list[Candidate]:
         """The documents worth scoring among those that the place and the clause's own filter allow."""
         settings = self._context.settings
-        pool = self._pool_in(place, left_out)
+        eligible = self._eligible_in(place, left_out)
         if self.clause.exact or place.window:
-            return pool.everything(settings.exact_limit)
+            return eligible.everything(settings.exact_limit)
         damage = self.field.damage
-        if not damage and "pit" in self._context.target.shared and pool.has_other_models(self.field.models):
+        if (
+            not damage
+            and "pit" in self._context.target.shared
+            and eligible.has_other_models(self.field.models)
+        ):
             damage = "the index has been retrained since this point in time was opened; open a new one"
         if damage:
             try:
-                return pool.everything(settings.exact_limit)
+                return eligible.everything(settings.exact_limit)
             except LimitError:
                 raise IndexStateError(damage) from None
         found: list[Candidate] = []
@@ -78,7 +82,7 @@ class Matcher:
         for model in reversed(self.field.models):
             query = self._query if model is self.field.models[0] else self._query_in(model)
             size = query.candidate_count(self.k)
-            found += pool.nearest(
+            found += eligible.nearest(
                 model, query.probes(), size=size, budget=settings.scan_budget, groups=self.k
             )
         return found
@@ -110,7 +114,7 @@ class Matcher:
         self.matches |= matches
         return scores
 
-    def best(self, place: Place) -> dict[DocKey, float]:
+    def best(self, place: ClausePosition) -> dict[DocKey, float]:
         """The documents that the clause matches in this place, with their scores."""
         candidates = self.candidates(place, self.left_out)
         scores = self.score(candidates)
@@ -144,7 +148,9 @@ class Matcher:
         """Score hits that another part of the query brought, so that they too can show a similarity."""
         unknown = [key for key in keys if key not in self.matches and key.index_name in self.field.indices]
         if unknown:
-            self.score(self._pool([keys_filter(unknown)], [], None).everything(len(unknown)), diffuse=False)
+            self.score(
+                self._eligible([keys_filter(unknown)], [], None).everything(len(unknown)), diffuse=False
+            )
 
     def _current_pictures(self, candidates: Iterable[Candidate]) -> dict[DocKey, list[StoredPicture]]:
         """The stored pictures of each candidate, less those that it no longer refers to."""
@@ -165,19 +171,21 @@ class Matcher:
                 del pictures[key]
         return pictures
 
-    def _pool_in(self, place: Place, left_out: list[Json]) -> Pool:
-        return self._pool([*place.required, *self.filters], left_out, place.collapse)
+    def _eligible_in(self, place: ClausePosition, left_out: list[Json]) -> EligibleDocuments:
+        return self._eligible([*place.required, *self.filters], left_out, place.collapse)
 
-    def _pool(self, filters: list[Json], left_out: list[Json], collapse: str | None) -> Pool:
+    def _eligible(self, filters: list[Json], left_out: list[Json], collapse: str | None) -> EligibleDocuments:
         enabled = {"terms": {"_index": list(self.field.indices)}}
-        return Pool(self._context.target, self.field.name, [enabled, *filters], left_out, collapse)
+        return EligibleDocuments(
+            self._context.target, self.field.name, [enabled, *filters], left_out, collapse
+        )
 
     def _query_in(self, model: SketchModel) -> Query:
         return Query(model, self._like, self._unlike, self._weights)
 
 
 def choose(
-    scores: Mapping[DocKey, float], candidates: Iterable[Candidate], k: int, place: Place
+    scores: Mapping[DocKey, float], candidates: Iterable[Candidate], k: int, place: ClausePosition
 ) -> dict[DocKey, float]:
     """The best k; when hits are collapsed, also the best document of each further group, up to k groups."""
     order = best_first(scores)
@@ -189,7 +197,7 @@ def choose(
     return {key: scores[key] for key in chosen}
 
 
-def _weights(clause: Visual, field: LiveField) -> dict[str, float]:
+def _weights(clause: Visual, field: SearchedField) -> dict[str, float]:
     sets = [set(stored.descriptors) for stored in field.indices.values() if stored]
     ranking = set.intersection(*sets) if sets else set()
     if clause.weights is None:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from cbir_plugin.engine.connection import Engine, Json, engine_error, ndjson
-from cbir_plugin.engine.json_text import as_list, load
+from cbir_plugin.engine.connection import Engine, engine_error, ndjson
 from cbir_plugin.engine.metadata import INDEX_OPTIONS, NOTHING
 from cbir_plugin.errors import CbirError, EngineError, EngineUnavailableError, LimitError, UsageError
+from cbir_plugin.json_text import Json, as_list, load
 from cbir_plugin.search.context import Resources
 from cbir_plugin.search.replies import error_reply
 from cbir_plugin.search.running import answer

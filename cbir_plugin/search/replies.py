@@ -1,7 +1,7 @@
 """The one place where our errors become HTTP statuses, in OpenSearch's shape."""
 
 from cbir_plugin import errors
-from cbir_plugin.engine.connection import Json
+from cbir_plugin.json_text import Json
 
 _KINDS: dict[type[errors.CbirError], tuple[int, str]] = {
     errors.BodyTooLargeError: (413, "content_too_long_exception"),

@@ -5,17 +5,24 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from cbir_plugin.engine.connection import Json
 from cbir_plugin.engine.documents import DocKey, keys_filter
-from cbir_plugin.engine.json_text import as_list
-from cbir_plugin.engine.pins import best_first, pin
 from cbir_plugin.engine.shards import is_short
 from cbir_plugin.errors import ChangedError, UsageError
+from cbir_plugin.json_text import Json, as_list
 from cbir_plugin.search import hybrid
 from cbir_plugin.search.clauses import DEFAULT_K, Clause, Hybrid, Visual, parse
 from cbir_plugin.search.context import Context
 from cbir_plugin.search.matcher import Matcher
-from cbir_plugin.search.tree import Place, holds_visual, mentions, misplaced, only_matching, rewrite, unwrap
+from cbir_plugin.search.pins import best_first, pin
+from cbir_plugin.search.tree import (
+    ClausePosition,
+    holds_visual,
+    mentions,
+    misplaced,
+    only_matching,
+    rewrite,
+    unwrap,
+)
 from cbir_plugin.settings import Settings
 
 _AGGREGATIONS = ("aggs", "aggregations")
@@ -117,16 +124,16 @@ class Rewritten:
         if reply["hits"]["total"]["value"] < len(pinned.keys) and not is_short(reply):
             raise ChangedError("its best matches were deleted or changed")
 
-    def _place(self, given: Mapping[str, Any]) -> Place:
+    def _place(self, given: Mapping[str, Any]) -> ClausePosition:
         aggregations = [given[key] for key in _AGGREGATIONS if given.get(key)]
         collapse = given["collapse"].get("field") if isinstance(given.get("collapse"), dict) else None
-        place = Place(collapse=collapse if isinstance(collapse, str) else None)
+        place = ClausePosition(collapse=collapse if isinstance(collapse, str) else None)
         plain = given.keys() <= _BLIND_TO_LOW_SCORES and not mentions(aggregations, _SCORE_READERS)
         if plain and self._start is not None and self._size is not None:
             return replace(place, shown=self._start + self._size + _SPARE_SCORES)
         return place
 
-    def _resolve(self, kind: str, options: Any, place: Place) -> Json:
+    def _resolve(self, kind: str, options: Any, place: ClausePosition) -> Json:
         if kind == "visual":
             matcher = self._matcher(options, place, place.window or DEFAULT_K)
             return self._pin(matcher.clause, matcher.best, place, [])
@@ -148,7 +155,11 @@ class Rewritten:
         )
 
     def _pin(
-        self, clause: Clause, best: Callable[[Place], dict[DocKey, float]], place: Place, silent: list[Json]
+        self,
+        clause: Clause,
+        best: Callable[[ClausePosition], dict[DocKey, float]],
+        place: ClausePosition,
+        silent: list[Json],
     ) -> Json:
         """The plain query that stands for a clause."""
         with self._context.ranking():
@@ -165,7 +176,7 @@ class Rewritten:
         named = {"_name": clause.name} if clause.name else {}
         return {"bool": {"must": query, "boost": clause.boost, **named}}
 
-    def _matcher(self, options: Any, place: Place, default_k: int) -> Matcher:
+    def _matcher(self, options: Any, place: ClausePosition, default_k: int) -> Matcher:
         matcher = Matcher(self._context, parse(Visual, options), place, default_k)
         self._fields.add(matcher.field.name)
         if not place.negated:
@@ -188,7 +199,7 @@ class Rewritten:
                     raise UsageError("[rescore.window_size] must be a whole number")
                 search = {**only_matching(first), "size": min(window * shards, _MOST_HITS), "_source": False}
                 hits = target.search(search | ({"rescore": done} if done else {}))["hits"]["hits"]
-                place = Place((keys_filter(map(DocKey.of, hits)),), window=max(1, len(hits)))
+                place = ClausePosition((keys_filter(map(DocKey.of, hits)),), window=max(1, len(hits)))
                 options["rescore_query"] = rewrite(options["rescore_query"], place, self._resolve)
             done.append(rescorer)
 

@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from cbir_plugin.engine.connection import Engine, Json
+from cbir_plugin.engine.connection import Engine
 from cbir_plugin.engine.shards import with_second_try
 from cbir_plugin.engine.target import Target, raise_if_moved
 from cbir_plugin.errors import CbirError, ChangedError, EngineError, EngineUnavailableError, TimeLimitError
+from cbir_plugin.json_text import Json
 from cbir_plugin.search.context import Context, Resources
 from cbir_plugin.search.request import Rewritten, checked_request
 from cbir_plugin.search.scope import (

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cbir_plugin.engine.catalog import Enabled, fields_by_index
-from cbir_plugin.engine.connection import Engine, Json, engine_error, path, url_params
+from cbir_plugin.engine.connection import Engine, engine_error, path, url_params
 from cbir_plugin.engine.metadata import INDEX_OPTIONS
 from cbir_plugin.engine.target import Target
 from cbir_plugin.errors import EngineError
+from cbir_plugin.json_text import Json
 
 _MOST_INDICES = 10_000
 _NAMES_IN_A_URL = 3000  # Bytes. The engine's limit on a request line is 4,096.

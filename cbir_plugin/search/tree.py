@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from cbir_plugin.engine.connection import Json
-from cbir_plugin.engine.json_text import as_list, load
 from cbir_plugin.errors import LimitError, UsageError
+from cbir_plugin.json_text import Json, as_list, load
 
 _QUERY_SLOTS = frozenset(
     {"query", "queries", "must", "filter", "should", "must_not", "positive", "negative"}
@@ -128,7 +127,7 @@ def only_matching(node: Any, parent: str = "") -> Any:
 
 
 @dataclass(frozen=True)
-class Place:
+class ClausePosition:
     """What a clause's place in the request says about its hits."""
 
     required: tuple[Json, ...] = ()
@@ -140,22 +139,22 @@ class Place:
     """In a rescore: how many documents ``required`` leaves, which are all candidates."""
     negated: bool = False
 
-    def requiring(self, *queries: Json) -> Place:
+    def requiring(self, *queries: Json) -> ClausePosition:
         return (
             self if self.negated else replace(self, required=(*self.required, *only_matching(list(queries))))
         )
 
     @property
-    def shared(self) -> Place:
+    def shared(self) -> ClausePosition:
         """The same place, where other scores count too."""
         return replace(self, shown=None)
 
 
-type Resolver = Callable[[str, Any, Place], Json]
+type Resolver = Callable[[str, Any, ClausePosition], Json]
 """Gives the plain query that stands for a ``visual`` or ``hybrid`` clause."""
 
 
-def rewrite(query: Any, place: Place, resolve: Resolver) -> Any:
+def rewrite(query: Any, place: ClausePosition, resolve: Resolver) -> Any:
     """The query with each of our clauses replaced."""
     if not holds_visual(query):
         return query
@@ -181,7 +180,7 @@ def rewrite(query: Any, place: Place, resolve: Resolver) -> Any:
     return {kind: rewritten}
 
 
-def _bool_places(options: Json, place: Place) -> dict[str, Place]:
+def _bool_places(options: Json, place: ClausePosition) -> dict[str, ClausePosition]:
     must, filters, should, must_not = (
         as_list(options.get(slot)) for slot in ("must", "filter", "should", "must_not")
     )
@@ -200,7 +199,7 @@ def _bool_places(options: Json, place: Place) -> dict[str, Place]:
         "must": outside_should,
         "filter": outside_should,
         "should": inside,
-        "must_not": Place(negated=True),
+        "must_not": ClausePosition(negated=True),
     }
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from cbir_plugin.descriptors import describe_image
-from cbir_plugin.images import decode
+from cbir_plugin.describing import describe_image
+from cbir_plugin.images.decoding import decode
 from cbir_plugin.sketch.model import SketchModel
 
 _COLOR_PHOTOS = "astronaut.png chelsea.png coffee.png motorcycle_left.png rocket.jpg"

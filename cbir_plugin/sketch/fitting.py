@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cbir_plugin.descriptors.base import Bytes, Floats
 from cbir_plugin.descriptors.prominence import prominence
-from cbir_plugin.sketch.projection import Projection, feature_blocks, unit
+from cbir_plugin.sketch.projection import Input, Projection, feature_blocks, unit
 
 _WHITENING = 0.9  # Axes are scaled by their standard deviation to minus this power.
 _NOISE = 2e-5  # A variance that rounding to bytes and recompression can explain.
@@ -21,10 +21,10 @@ _CHUNK = 512
 SWATCH_LEVELS = np.linspace(0, 255, 7)
 
 
-def fit_blocks(sections: Mapping[str, Bytes]) -> Projection:
+def fit_blocks(inputs: tuple[Input, ...], sections: Mapping[str, Bytes]) -> Projection:
     """The principal axes of each block, scaled so that a typical picture's vector is about 1 long."""
     means, scaled_axes = [], []
-    for _, block, count, _ in feature_blocks(sections):
+    for (_, count, _), block in zip(inputs, feature_blocks(inputs, sections), strict=True):
         means.append(block.mean(axis=0, dtype=np.float64).astype(np.float32))
         centred = block - means[-1]
         variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(block))
@@ -32,7 +32,7 @@ def fit_blocks(sections: Mapping[str, Bytes]) -> Projection:
         variances = variances[-count:] + 1e-4 * variances[-1] + _NOISE
         scales = variances ** (-_WHITENING / 2) / np.sqrt((variances ** (1 - _WHITENING)).sum())
         scaled_axes.append((axes[:, -count:] * scales).astype(np.float32))
-    return Projection(tuple(means), tuple(scaled_axes))
+    return Projection(inputs, tuple(means), tuple(scaled_axes))
 
 
 def fit_joint(sketches: Floats) -> Floats:

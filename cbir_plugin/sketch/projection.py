@@ -1,22 +1,30 @@
-"""From descriptors to a sketch: a unit vector whose dot product with another is the pictures' likeness."""
+"""From descriptors to a sketch: a unit vector whose dot product with another says how alike they are."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from cbir_plugin.descriptors.base import Bytes, Floats
-from cbir_plugin.descriptors.table import DEFAULTS
+from cbir_plugin.descriptors.base import Bytes, Floats, SketchedDescriptor
+from cbir_plugin.descriptors.table import DESCRIPTORS
 
-BLOCKS: dict[str, tuple[tuple[int, float], ...]] = {
-    "ltp": ((64, 0.9), (48, 0.6)),
-    "dct": ((24, 0.4), (32, 0.4)),
-    "color": ((48, 0.8), (40, 0.5)),
-    "covariance": ((160, 3.0),),
-    "edges": ((64, 1.5),),
-    "layout": ((32, 0.4),),
-}
-"""For each block of each descriptor's features: the axes that it keeps, and its weight in the sketch."""
+
+class Input(NamedTuple):
+    """One block of a descriptor's features: the axes that it keeps, and its weight in the sketch."""
+
+    descriptor: str
+    axes: int
+    weight: float
+
+
+PAPERS_INPUTS = (
+    *(Input("ltp", 64, 0.9), Input("ltp", 48, 0.6)),
+    *(Input("dct", 24, 0.4), Input("dct", 32, 0.4)),
+    *(Input("color", 48, 0.8), Input("color", 40, 0.5)),
+    *(Input("covariance", 160, 3.0), Input("edges", 64, 1.5), Input("layout", 32, 0.4)),
+)
+"""What a model of format 1 reads. Stored models depend on it, so it never changes."""
 _FAINT = 0.1  # A whitened block is about 1 long. One much shorter than this is noise, and stays short.
 
 
@@ -25,18 +33,17 @@ def unit(rows: Floats, faint: float = 1e-6) -> Floats:
     return rows / np.sqrt(np.vecdot(rows, rows) + np.float32(faint**2))[..., None]
 
 
-def feature_blocks(sections: Mapping[str, Bytes]) -> Iterator[tuple[str, Floats, int, float]]:
-    """Each block's descriptor, its vectors (one row a picture), and its entry in ``BLOCKS``."""
-    for descriptor in DEFAULTS:
-        blocks = descriptor.features(sections[descriptor.name])
-        for block, entry in zip(blocks, BLOCKS[descriptor.name], strict=True):
-            yield descriptor.name, block, *entry
+def feature_blocks(inputs: Sequence[Input], sections: Mapping[str, Bytes]) -> Iterator[Floats]:
+    """The vectors of each input, with one row a picture."""
+    for name in dict.fromkeys(each.descriptor for each in inputs):
+        yield from cast(SketchedDescriptor, DESCRIPTORS[name]).features(sections[name])
 
 
 @dataclass(frozen=True)
 class Projection:
-    """Each block is centred and whitened on its own. ``joint``, where there is one, then mixes them."""
+    """Each input is centred and reduced to its own axes. ``joint``, where there is one, then mixes them."""
 
+    inputs: tuple[Input, ...]
     means: tuple[Floats, ...]
     axes: tuple[Floats, ...]
     joint: Floats | None = None
@@ -44,10 +51,22 @@ class Projection:
     def __call__(self, sections: Mapping[str, Bytes], weights: Mapping[str, float] | None = None) -> Floats:
         """One sketch for each row of the sections. ``weights`` scales descriptors; those absent count 0."""
         parts = []
-        for (name, block, _, weight), mean, axes in zip(
-            feature_blocks(sections), self.means, self.axes, strict=True
+        blocks = feature_blocks(self.inputs, sections)
+        for (name, _, weight), block, mean, axes in zip(
+            self.inputs, blocks, self.means, self.axes, strict=True
         ):
             scale = weight if weights is None else weight * weights.get(name, 0)
             parts.append(unit((block - mean) @ axes, _FAINT) * np.float32(scale**0.5))
         joined = np.concatenate(parts, axis=1)
         return unit(joined if self.joint is None else joined @ self.joint)
+
+    def arrays(self) -> dict[str, Floats]:
+        """Its arrays, by their stored names."""
+        named = {f"mean{at}": mean for at, mean in enumerate(self.means)}
+        named |= {f"axes{at}": axes for at, axes in enumerate(self.axes)}
+        return named if self.joint is None else named | {"joint": self.joint}
+
+    @classmethod
+    def of(cls, inputs: tuple[Input, ...], arrays: Mapping[str, Floats]) -> Projection:
+        means, axes = (tuple(arrays[f"{kind}{at}"] for at in range(len(inputs))) for kind in ("mean", "axes"))
+        return cls(inputs, means, axes, arrays.get("joint"))

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from cbir_plugin.admin.definitions import definitions, main
 from cbir_plugin.admin.sync import sync
-from cbir_plugin.engine.pipelines import KEEP_VERSION
+from cbir_plugin.backfill.pipelines import KEEP_VERSION
 from tests.support.live import name
 
 ROOT = Path(__file__).parents[2]

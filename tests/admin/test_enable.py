@@ -4,7 +4,7 @@ from opensearchpy import helpers
 from cbir_plugin.admin import enable as enabling
 from cbir_plugin.admin.enable import enable
 from cbir_plugin.admin.sync import sync
-from cbir_plugin.descriptors import describe
+from cbir_plugin.describing import describe
 from cbir_plugin.errors import IndexStateError, NotFoundError, UsageError
 from cbir_plugin.settings import Settings
 from tests.support.live import name

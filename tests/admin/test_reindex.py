@@ -3,9 +3,10 @@ import pytest
 from cbir_plugin.admin.disable import disable
 from cbir_plugin.admin.reindex import reindex
 from cbir_plugin.admin.sync import sync
-from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, DESCRIPTORS, Description
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, DESCRIPTORS
 from cbir_plugin.engine.catalog import CATALOG_INDEX, enabled_fields
 from cbir_plugin.errors import IndexStateError, UsageError
+from cbir_plugin.storage.description import Description
 from tests.support.live import name, spelled
 from tests.support.pictures import jpeg
 from tests.support.relay import Reply

@@ -7,7 +7,7 @@ from opensearchpy import OpenSearch
 
 from cbir_plugin import VisualSearch, VisualWriter, disable, import_folder, sync
 from cbir_plugin.errors import EngineError, EngineUnavailableError, IndexStateError
-from cbir_plugin.local.engine import Engine
+from cbir_plugin.local.engine import TrialEngine
 from tests.support.commands import eventually
 from tests.support.live import Live, name
 from tests.support.pictures import write_folder
@@ -27,7 +27,7 @@ STRICT = {
 
 @pytest.fixture(scope="module")
 def node(engine_version):
-    with Engine(engine_version, quick=True, settings=STRICT) as engine:
+    with TrialEngine(engine_version, quick=True, settings=STRICT) as engine:
         yield engine
 
 
@@ -90,7 +90,7 @@ def test_a_restart_during_enable_is_waited_out_and_a_search_meanwhile_gets_a_503
 
 def test_a_cluster_that_runs_only_stored_scripts_is_named(engine_version, host):
     with (
-        Engine(engine_version, quick=True, settings={"script.allowed_types": "stored"}) as engine,
+        TrialEngine(engine_version, quick=True, settings={"script.allowed_types": "stored"}) as engine,
         OpenSearch(engine.url) as client,
     ):
         live = Live(client, engine.url, "products", host).create(1)

@@ -114,7 +114,9 @@ def test_what_the_catalogue_loses_is_reported_and_mended_with_no_picture_read(li
     first = {"model": 100, "settings": 120}[lost] + 10 * (how == "deleted")  # A model that no other test has.
     live.create({str(number): {"image": name(first + number)} for number in range(7)})
     model = live.enable().status.fields[0].model["id"]
-    doc_id = f"{lost}-{model if lost == 'model' else enabled_fields(live.engine, live.index)[0].settings_id}"
+    doc_id = (
+        f"{lost}-{model if lost == 'model' else enabled_fields(live.engine, live.index)[0].configuration_id}"
+    )
     if how == "deleted":
         live.client.delete(index=CATALOG_INDEX, id=doc_id)
     else:

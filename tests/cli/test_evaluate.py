@@ -5,8 +5,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 from cbir_plugin.admin.enable import enable
-from cbir_plugin.admin.importing import import_folder
 from cbir_plugin.cli.main import main
+from cbir_plugin.importing.indexing import import_folder
 from tests.support.pictures import write_folder
 
 

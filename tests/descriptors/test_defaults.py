@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, DESCRIPTORS, Frame, describe, describe_image
-from cbir_plugin.descriptors.table import DEFAULTS
+from cbir_plugin.describing import describe, describe_image
+from cbir_plugin.descriptors.frame import Frame
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, DEFAULTS, DESCRIPTORS
 from cbir_plugin.errors import PictureError, UsageError
 from tests.support.pictures import jpeg, picture
 

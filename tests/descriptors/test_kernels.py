@@ -10,13 +10,13 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 from scipy import fft, linalg, ndimage, stats
 
-from cbir_plugin.descriptors import DESCRIPTORS, Frame
 from cbir_plugin.descriptors.color import mixtures
 from cbir_plugin.descriptors.dct import ZIGZAG, block_dct
 from cbir_plugin.descriptors.filters import halve, pool, responses
-from cbir_plugin.descriptors.frame import WORKING_AREA
+from cbir_plugin.descriptors.frame import WORKING_AREA, Frame
 from cbir_plugin.descriptors.histograms import pack_histograms, roots, symmetric_kl
 from cbir_plugin.descriptors.ltp import ltp_histogram
+from cbir_plugin.descriptors.table import DESCRIPTORS
 from tests.support.pictures import picture
 
 # He 2010: Table 4.2 without its first row, which is a misprint, and Table 4.3.

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, DESCRIPTORS, Frame, block_mixture, color_structure
+from cbir_plugin.descriptors import block_mixture, color_structure
+from cbir_plugin.descriptors.frame import Frame
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, DESCRIPTORS
 from tests.support.pictures import picture
 
 OPTIONAL = [descriptor for name, descriptor in DESCRIPTORS.items() if name not in DEFAULT_DESCRIPTORS]

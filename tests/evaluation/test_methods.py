@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 from scipy.fft import dctn
 
-from cbir_plugin.descriptors import Frame
 from cbir_plugin.descriptors.block_mixture import block_vectors
+from cbir_plugin.descriptors.frame import Frame
 from cbir_plugin.errors import CbirError, UsageError
 from cbir_plugin.evaluation.methods import METHODS, Picture, parse_method
 from cbir_plugin.evaluation.methods.coefficients import coefficients, sequences

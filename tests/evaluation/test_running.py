@@ -3,11 +3,11 @@ import pytest
 from opensearchpy import helpers
 
 from cbir_plugin.admin.enable import enable
-from cbir_plugin.admin.importing import import_folder
-from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS
 from cbir_plugin.errors import CbirError, IndexStateError, UsageError
 from cbir_plugin.evaluation import Topic, evaluate
 from cbir_plugin.evaluation.offline import rank_by_distance
+from cbir_plugin.importing.indexing import import_folder
 from cbir_plugin.settings import Settings
 from tests.support.pictures import jpeg, write_folder
 

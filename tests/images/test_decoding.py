@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from cbir_plugin.errors import Cause, PictureError, UsageError
-from cbir_plugin.images import configure_pillow, decode, thumbnail
+from cbir_plugin.images.decoding import decode, thumbnail
+from cbir_plugin.images.process import configure_pillow
 from cbir_plugin.settings import Settings
 from tests.images.png import chunk, claiming
 from tests.support.pictures import jpeg, picture

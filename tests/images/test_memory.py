@@ -8,16 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
-from cbir_plugin.images import TransientPictureError
-from cbir_plugin.images.limits import Deadline
-from cbir_plugin.images.memory import FileBudget, PixelBudget
+from cbir_plugin.errors import TransientPictureError
+from cbir_plugin.images.memory import PixelBudget
+from cbir_plugin.sources.deadline import Deadline
+from cbir_plugin.sources.memory import FileBudget
 from tests.images.png import claiming
 
 UNDER_A_CAP = """
 import resource, sys
 from concurrent.futures import ThreadPoolExecutor
 from cbir_plugin.errors import PictureError
-from cbir_plugin.images import Reader, configure_pillow, decode
+from cbir_plugin.images.decoding import decode
+from cbir_plugin.images.process import configure_pillow
+from cbir_plugin.sources.reader import Reader
 from cbir_plugin.settings import Settings
 
 def outcome(name):

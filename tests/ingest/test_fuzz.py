@@ -5,13 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cbir_plugin.engine.catalog import FieldSettings
-from cbir_plugin.engine.json_text import ObjectText, parse_reply
-from cbir_plugin.engine.stored import PARTS, field_references, is_stored_key
 from cbir_plugin.errors import EngineError, UsageError
-from cbir_plugin.ingest import VisualWriter
+from cbir_plugin.ingest.client import VisualWriter
 from cbir_plugin.ingest.operations import Bulk
-from cbir_plugin.ingest.state import State, Stored
+from cbir_plugin.json_text import ObjectText, parse_reply
+from cbir_plugin.storage.configuration import Configuration
+from cbir_plugin.storage.references import field_references
+from cbir_plugin.storage.state import State, Stored
+from cbir_plugin.storage.values import PARTS, is_stored_key
 
 KEYS = st.sampled_from(["_cbir", "_cbir.a", "_cbirs", "_source", "a", '"', "//", "é"]) | st.text(max_size=3)
 VALUES = st.recursive(
@@ -49,7 +50,7 @@ def test_sources_are_cut_out_of_a_reply_as_they_were_written(documents, gap):
 @settings(max_examples=200)
 @given(st.dictionaries(st.sampled_from(PARTS), VALUES))
 def test_no_stored_value_raises_or_passes_for_described(value):
-    state = Stored.of(value).state({0: "a.jpg"}, FieldSettings(None, (), ("0" * 64,)))
+    state = Stored.of(value).state({0: "a.jpg"}, Configuration(None, (), ("0" * 64,)))
     assert state in (State.PENDING, State.STALE)
 
 

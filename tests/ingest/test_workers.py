@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from cbir_plugin.admin.sync import sync
-from cbir_plugin.descriptors import describe
+from cbir_plugin.describing import describe
 from cbir_plugin.ingest import workers as module
 from cbir_plugin.settings import Settings
 from tests.support.commands import eventually
@@ -16,7 +16,7 @@ from tests.support.pictures import jpeg
 
 
 def children():
-    return [child for child in psutil.Process().children() if module.__name__ in " ".join(child.cmdline())]
+    return [child for child in psutil.Process().children() if "popen_loky" in " ".join(child.cmdline())]
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +30,6 @@ def workers():
         eventually(lambda: workers.blob(jpeg(), ()))
         yield workers
     assert children() == []
-    eventually(lambda: all(thread.name != "cbir-feeder" for thread in threading.enumerate()))
 
 
 def test_a_child_gives_the_same_bytes_and_leaves_bad_and_large_pictures_to_the_caller(workers):
@@ -38,7 +37,7 @@ def test_a_child_gives_the_same_bytes_and_leaves_bad_and_large_pictures_to_the_c
     Image.new("L", (3000, 3000)).save(large, "PNG")
     assert [workers.blob(data, ()) for data in (b"", jpeg()[:900], large.getvalue())] == [None] * 3
     for member in range(3):
-        data, names = jpeg(1, member), ["edge_histogram"]
+        data, names = jpeg(1, member), ("edge_histogram",)
         assert workers.blob(data, names) == describe(data, descriptors=names).pack()
 
 
@@ -46,19 +45,17 @@ def test_a_child_gives_the_same_bytes_and_leaves_bad_and_large_pictures_to_the_c
 def test_each_caller_gets_its_own_blob_or_its_picture_back_when_children_end(workers, end):
     pictures = [jpeg(number % 8, number // 8) for number in range(16)] * 20
     expected = {data: describe(data, descriptors=()).pack() for data in set(pictures)}
-    with ThreadPoolExecutor(workers.appetite) as threads:
+    with ThreadPoolExecutor(workers.threads_needed) as threads:
         asked = [threads.submit(workers.blob, data, ()) for data in pictures]
         assert asked[0].result(60) == expected[pictures[0]]
         if end == "closed":
             workers.close()
         for child in children()[: 1 if end == "one dies" else None]:
-            child.kill()
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()
         for data, blob in zip(pictures, asked, strict=True):
             assert blob.result(60) in (expected[data], None)
-    if end == "one dies":
-        eventually(lambda: workers.blob(pictures[0], ()))
-    else:
-        assert [workers.blob(pictures[0], ()) for _ in range(3)] == [None] * 3
+    eventually(lambda: workers.blob(pictures[0], ()) is None)
 
 
 def test_a_backfill_starts_children_and_ends_them(live):

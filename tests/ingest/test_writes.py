@@ -6,7 +6,7 @@ from cbir_plugin.admin.sync import sync
 from cbir_plugin.engine.catalog import CATALOG_INDEX
 from cbir_plugin.engine.connection import HttpEngine, ndjson
 from cbir_plugin.errors import EngineError
-from cbir_plugin.ingest import VisualWriter
+from cbir_plugin.ingest.client import VisualWriter
 from cbir_plugin.settings import Settings
 from tests.support.live import name, theirs
 from tests.support.relay import Relay, fault

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 import urllib3
 
-from cbir_plugin.admin.importing_csv import read_table
-from cbir_plugin.admin.importing_folder import list_pictures
 from cbir_plugin.errors import NotFoundError
+from cbir_plugin.importing.folder import list_pictures
+from cbir_plugin.importing.table import read_table
 from cbir_plugin.local import samples
 from tests.support import pictures
 from tests.support.commands import alive, descendants, eventually, run, started

@@ -9,7 +9,7 @@ import urllib3
 
 from cbir_plugin.errors import EngineUnavailableError, UsageError
 from cbir_plugin.local import account, install
-from cbir_plugin.local.engine import Engine
+from cbir_plugin.local.engine import TrialEngine
 from tests.support.commands import alive, descendants, eventually, run, started
 
 
@@ -57,7 +57,7 @@ def test_a_busy_port_is_named_in_one_line():
 
 
 def test_an_engine_that_dies_gives_its_cause(engine_version):
-    engine = Engine(engine_version, heap=256, quick=True, settings={"path.data": "/dev/null/data"})
+    engine = TrialEngine(engine_version, heap=256, quick=True, settings={"path.data": "/dev/null/data"})
     with pytest.raises(EngineUnavailableError, match=r"ended with status 1: .*/dev/null"), engine:
         pass
 

@@ -7,7 +7,7 @@ from opensearchpy import OpenSearch, TransportError
 
 from cbir_plugin.engine.connection import HttpEngine
 from cbir_plugin.errors import EngineError
-from cbir_plugin.search import VisualSearch
+from cbir_plugin.search.client import VisualSearch
 from cbir_plugin.settings import Settings
 from tests.support.proxy import serve
 from tests.support.relay import Relay, Reply, fault

@@ -13,7 +13,7 @@ import urllib3
 from opensearchpy import OpenSearch, TransportError, helpers
 
 from cbir_plugin.admin.enable import enable
-from cbir_plugin.search import VisualSearch
+from cbir_plugin.search.client import VisualSearch
 from tests.support.pictures import encoded
 from tests.support.proxy import serve
 from tests.support.shop import MAPPING, PRODUCTS, ids, like, upload

@@ -10,7 +10,7 @@ from opensearchpy import OpenSearch
 from cbir_plugin.engine.catalog import CATALOG_INDEX
 from cbir_plugin.engine.connection import HttpEngine
 from cbir_plugin.errors import EngineError, EngineUnavailableError
-from cbir_plugin.search import VisualSearch
+from cbir_plugin.search.client import VisualSearch
 from cbir_plugin.settings import Settings
 from tests.support.pictures import jpeg
 from tests.support.proxy import serve

@@ -6,8 +6,10 @@ from PIL import Image, ImageDraw, ImageOps
 from skimage import data
 
 from benchmarks.copies import EDITS
-from cbir_plugin.descriptors import describe, describe_color, describe_image
-from cbir_plugin.ranking import COPY_SIMILARITY, similarity
+from cbir_plugin.describing import describe, describe_image
+from cbir_plugin.ranking.copy_score import COPY_SIMILARITY
+from cbir_plugin.ranking.examples import ColorExample, similarity
+from cbir_plugin.storage.description import Descriptions
 from tests.support.pictures import picture
 
 HEAVY = ("25% cropped, off centre", "Middle two thirds of the width", "15% brighter")
@@ -72,4 +74,5 @@ def test_a_colour_scores_its_share_of_the_picture():
     quarter = Image.new("RGB", (208, 208), "yellow")
     quarter.paste("blue", (0, 0, 104, 104))
     blobs = [describe_image(image).pack() for image in (Image.new("RGB", (9, 9), "blue"), quarter)]
-    assert similarity(describe_color((0, 0, 255)), [*blobs, b"junk"]) == pytest.approx([1, 0.5, 0], abs=0.01)
+    found = ColorExample((0, 0, 255)).compare(Descriptions.unpack(blobs), {})
+    assert found.similarity == pytest.approx([1, 0.5], abs=0.01)

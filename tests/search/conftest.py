@@ -1,6 +1,6 @@
 import pytest
 
-from cbir_plugin.search import VisualSearch
+from cbir_plugin.search.client import VisualSearch
 
 
 @pytest.fixture(scope="session")

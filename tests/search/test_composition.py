@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cbir_plugin.descriptors import describe
+from cbir_plugin.describing import describe
 from cbir_plugin.engine.catalog import Catalog, enabled_fields
 from cbir_plugin.engine.connection import as_engine
-from cbir_plugin.ranking import Query
+from cbir_plugin.ranking.examples import PictureExample
+from cbir_plugin.ranking.query import Query
 from tests.support.pictures import jpeg
 from tests.support.shop import PRODUCTS, ids, like, scores, similarities, total
 
@@ -70,7 +71,7 @@ class BruteForce:
         names = sorted(set(PRODUCTS if allowed is None else allowed) - {example})
         if not names:
             return {}
-        ranking = Query(self.model, [self.described[example]]).rank(
+        ranking = Query(self.model, [PictureExample(self.described[example])]).rank(
             [self.described[n].pack() for n in names], k=k
         )
         return dict(sorted(zip(names, ranking.score, strict=True), key=lambda pair: -pair[1])[:k])
@@ -128,7 +129,9 @@ class BruteForce:
 def brute_force(client, shop):
     engine, catalog = as_engine(client), Catalog()
     [enabled] = enabled_fields(engine, shop)
-    return BruteForce(catalog.model(engine, catalog.settings(engine, enabled.settings_id).models[0]))
+    return BruteForce(
+        catalog.model(engine, catalog.configuration(engine, enabled.configuration_id).models[0])
+    )
 
 
 @settings(max_examples=120)

@@ -28,7 +28,7 @@ def test_it_is_a_union_without_the_example(find):
 
 
 def test_each_candidate_gets_both_scores(find, monkeypatch):
-    monkeypatch.setattr("cbir_plugin.ranking.Query.candidate_count", lambda _, k: k)
+    monkeypatch.setattr("cbir_plugin.ranking.query.Query.candidate_count", lambda _, k: k)
     words = {"match": {"title": "striped"}}
     by_text = scores(find(words, size=80))
     shallow = hybrid(words, like("4-0"), pagination_depth=5, fusion="max")

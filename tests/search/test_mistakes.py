@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cbir_plugin.errors import CbirError, LimitError, UsageError
-from cbir_plugin.search import VisualSearch
-from cbir_plugin.search.clauses import Example, FusionOptions, Hybrid, Visual, option_names
+from cbir_plugin.ranking.examples import Example
+from cbir_plugin.search.clauses import FusionOptions, Hybrid, Visual, option_names
+from cbir_plugin.search.client import VisualSearch
 from cbir_plugin.search.replies import error_reply
 from cbir_plugin.search.tree import visual_request
 from cbir_plugin.settings import Settings

@@ -53,7 +53,7 @@ def test_a_post_filter_narrows_the_hits_and_leaves_the_facets_as_they_were(find)
 
 
 def test_a_collapsed_page_is_full(find, monkeypatch):
-    monkeypatch.setattr("cbir_plugin.ranking.Query.candidate_count", lambda _, k: k)
+    monkeypatch.setattr("cbir_plugin.ranking.query.Query.candidate_count", lambda _, k: k)
     collapse = {"field": "family", "inner_hits": {"name": "more", "size": 2}}
     reply = find(like("0-0", k=FAMILIES), collapse=collapse)
     assert families(reply)[0] == 0

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS
 from cbir_plugin.engine.catalog import CATALOG_INDEX, Catalog, enabled_fields
 from cbir_plugin.engine.connection import HttpEngine, as_engine
 from cbir_plugin.errors import IndexStateError, NotFoundError, PictureError
-from cbir_plugin.search import VisualSearch
+from cbir_plugin.search.client import VisualSearch
 from cbir_plugin.settings import Settings
 from tests.support.pictures import encoded, jpeg, picture
 from tests.support.relay import Relay
@@ -136,7 +136,7 @@ def test_boost_and_name(find):
 
 def test_exact_pages_through_every_document(find, monkeypatch):
     expected = scores(find(like("0-0"), size=80))
-    monkeypatch.setattr("cbir_plugin.engine.candidates._PAGE", 7)
+    monkeypatch.setattr("cbir_plugin.search.candidates._PAGE", 7)
     assert scores(find(like("0-0", exact=True), size=80)) == expected
 
 
@@ -172,7 +172,7 @@ def test_a_missing_model_is_searched_around_or_named(client, index_name):
     create(client, index_name, {f"{f}-{m}": product(f, m) for f in (20, 21) for m in range(3)})
     engine = as_engine(client)
     [enabled] = enabled_fields(engine, index_name)
-    [model] = Catalog().settings(engine, enabled.settings_id).models
+    [model] = Catalog().settings(engine, enabled.configuration_id).models
     saved = client.get(index=CATALOG_INDEX, id=f"model-{model}")["_source"]
     client.delete(index=CATALOG_INDEX, id=f"model-{model}")
     try:

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cbir_plugin.descriptors import Batch, describe_image
+from cbir_plugin.describing import describe_image
 from cbir_plugin.errors import CorruptDataError
-from cbir_plugin.sketch import CODE_BYTES, SketchModel
 from cbir_plugin.sketch.fit_builtin import crops
+from cbir_plugin.sketch.model import SketchModel
+from cbir_plugin.storage.description import Descriptions
+from cbir_plugin.storage.values import CODE_BYTES
 from tests.support.pictures import picture
 
 FAMILIES, MEMBERS = 12, 10
@@ -60,7 +62,7 @@ def test_a_damaged_model_is_refused(model, damage):
 
 
 def test_hamming_distance_measures_the_angle(blobs, model):
-    sketches = model.project(Batch.unpack(blobs).sections)
+    sketches = model.project(Descriptions.unpack(blobs).sections)
     angles = np.arccos((sketches @ sketches.T).clip(-1, 1))
     assert np.abs(hamming(model.encode(blobs)[0]) / (8 * CODE_BYTES) - angles / np.pi).mean() < 0.02
 
@@ -85,7 +87,7 @@ def test_a_sample_of_any_size_gives_a_model_that_serves_all_pictures(blobs, coun
 def test_a_degenerate_sample_still_tells_pictures_apart(blobs, greys):
     flat = [describe_image(Image.new("RGB", (8, 8), (grey,) * 3)).pack() for grey in greys]
     fitted = SketchModel.fit(flat, len(flat))
-    assert np.isfinite(fitted.project(Batch.unpack(flat + blobs).sections)).all()
+    assert np.isfinite(fitted.project(Descriptions.unpack(flat + blobs).sections)).all()
     assert len(np.unique(fitted.encode(blobs[::MEMBERS])[0], axis=0)) == FAMILIES
 
 
@@ -95,5 +97,5 @@ def test_nothing_encodes_to_nothing(model):
 
 
 def test_the_builtin_model_was_fitted_to_todays_descriptors():
-    sections = Batch.unpack([describe_image(crop).pack() for crop in crops(92)]).sections
+    sections = Descriptions.unpack([describe_image(crop).pack() for crop in crops(92)]).sections
     assert np.linalg.norm(SketchModel.builtin().project(sections).mean(axis=0)) < 0.2

@@ -13,9 +13,9 @@ from opensearchpy import helpers
 from cbir_plugin.admin.enable import enable
 from cbir_plugin.admin.status import status
 from cbir_plugin.engine.connection import HttpEngine
-from cbir_plugin.engine.stored import stored_value, unpack_pictures
-from cbir_plugin.search import VisualSearch
+from cbir_plugin.search.client import VisualSearch
 from cbir_plugin.settings import Settings
+from cbir_plugin.storage.values import stored_value, unpack_pictures
 from tests.support.pictures import encoded, jpeg
 from tests.support.relay import Relay, Reply
 

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from cbir_plugin.descriptors.base import Bytes
 from cbir_plugin.evaluation.labelled import Positions
-from cbir_plugin.images import decode
+from cbir_plugin.images.decoding import decode
 from cbir_plugin.settings import Settings
 
 LARGEST_AREA = 1_000_000

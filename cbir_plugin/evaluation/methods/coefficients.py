@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from cbir_plugin.descriptors import Frame
 from cbir_plugin.descriptors.base import Floats
 from cbir_plugin.descriptors.dct import ZIGZAG, block_dct
 from cbir_plugin.descriptors.filters import halve
+from cbir_plugin.descriptors.frame import Frame
 from cbir_plugin.evaluation.extra import require
 from cbir_plugin.evaluation.methods.base import Method, Picture
 from cbir_plugin.evaluation.methods.histograms import (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cbir_plugin.evaluation.methods.base import Distances, Method
-from cbir_plugin.mixtures.gaussian import Reals
+from cbir_plugin.mixtures.steps import Reals
 
 
 def add_normalised(distances: Iterable[Reals]) -> Reals:

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from cbir_plugin.descriptors import Frame
 from cbir_plugin.descriptors.block_mixture import block_vectors
+from cbir_plugin.descriptors.frame import Frame
 from cbir_plugin.evaluation.labelled import Positions
 from cbir_plugin.evaluation.methods.base import Distances, Method, Picture
 from cbir_plugin.mixtures import em as climbing
 from cbir_plugin.mixtures import emass as annealing
 from cbir_plugin.mixtures.diagonal import fit_diagonal, log_density, moments
-from cbir_plugin.mixtures.gaussian import Mixture, Reals
+from cbir_plugin.mixtures.gaussian import Mixture
+from cbir_plugin.mixtures.steps import Reals
 from cbir_plugin.mixtures.ut import sigma_points
 
 _Components = Annotated[int, Field(ge=1, le=64)]

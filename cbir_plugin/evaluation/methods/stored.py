@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from cbir_plugin.descriptors import Descriptor, Frame
-from cbir_plugin.descriptors.base import Bytes
+from cbir_plugin.descriptors.base import Bytes, Descriptor
+from cbir_plugin.descriptors.frame import Frame
 from cbir_plugin.evaluation.methods.base import Distances, Method, Picture
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError, validate_call
 
-from cbir_plugin.descriptors import DEFAULT_DESCRIPTORS, DESCRIPTORS
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, DESCRIPTORS
 from cbir_plugin.errors import UsageError
 from cbir_plugin.evaluation.methods import coefficients, colors, mixtures, textures
 from cbir_plugin.evaluation.methods.base import Method

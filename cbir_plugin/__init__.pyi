@@ -1,0 +1,15 @@
+from .admin.disable import disable as disable
+from .admin.enable import enable as enable
+from .admin.reindex import reindex as reindex
+from .admin.status import status as status
+from .admin.sync import sync as sync
+from .admin.sync import watch as watch
+from .describing import describe as describe
+from .duplicates.finding import find_duplicates as find_duplicates
+from .errors import CbirError as CbirError
+from .evaluation import evaluate as evaluate
+from .importing.indexing import import_folder as import_folder
+from .ingest.client import VisualWriter as VisualWriter
+from .proxy.app import create_app as create_app
+from .search.client import VisualSearch as VisualSearch
+from .settings import Settings as Settings

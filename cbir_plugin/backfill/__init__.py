@@ -1,0 +1,1 @@
+"""The loop that brings an index's documents up to date, with its safe write and its checkpoints."""

@@ -1,0 +1,1 @@
+"""Groups of copies, and contact sheets of them."""

@@ -1,0 +1,1 @@
+"""A folder of pictures, and perhaps a CSV file, as a plain text index."""
