@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cbir_plugin.errors import CbirError, LimitError, UsageError
-from cbir_plugin.ranking.examples import Example
-from cbir_plugin.search.clauses import FusionOptions, Hybrid, Visual, option_names
+from cbir_plugin.search.clauses import ExampleOptions, FusionOptions, Hybrid, Visual, option_names
 from cbir_plugin.search.client import VisualSearch
 from cbir_plugin.search.replies import error_reply
 from cbir_plugin.search.tree import visual_request
@@ -102,7 +101,7 @@ def test_comments_are_read_as_the_engine_reads_them():
 KEYS = ["query", "bool", "must", "should", "must_not", "filter", "minimum_should_match", "dis_max", "wrapper"]
 KEYS += ["function_score", "visual", "hybrid", "rescore", "rescore_query", "post_filter", "collapse", "aggs"]
 KEYS += ["from", "size", "pit", "technique", "parameters"]
-KEYS += [name for model in (Visual, Hybrid, Example, FusionOptions) for name in option_names(model)]
+KEYS += [name for model in (Visual, Hybrid, ExampleOptions, FusionOptions) for name in option_names(model)]
 leaves = st.sampled_from(
     [None, True, -1, 0, 3, 0.5, 1e300, 10**30, "", "0-0", "\ud800", "red", [], {}, LIKE, WORDS]
 )
