@@ -2,12 +2,13 @@
 VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 BIN = .venv/bin
+COMMA = ,
 
 .PHONY: demo test lint
 
-# make demo, or make demo FOLDER=/your/pictures
-demo: .venv/with-demo
-	@exec $(BIN)/cbir demo $(if $(FOLDER),"$$FOLDER")
+# make demo, with FOLDER=/your/pictures or NEURAL=1 if you like
+demo: .venv/with-demo $(if $(NEURAL),.venv/with-neural)
+	@exec $(BIN)/cbir demo $(if $(NEURAL),--descriptors default$(COMMA)neural) $(if $(FOLDER),"$$FOLDER")
 
 test: .venv/with-dev
 	$(BIN)/python -m pytest

@@ -59,7 +59,7 @@ def copy_powers(data: Path) -> Iterator[tuple[str, float, str]]:
 
 def typical_distances(data: Path) -> Iterator[tuple[str, float, str]]:
     """The median distance between photos of different classes."""
-    names = list(DESCRIPTORS)
+    names = [name for name in DESCRIPTORS if name != "neural"]
     files = sorted((data / "corel1k").glob("*/*"))[::10]
     sections = Descriptions.unpack(
         [describe(file.read_bytes(), descriptors=names).pack() for file in files], names

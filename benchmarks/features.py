@@ -131,7 +131,7 @@ def _others(rig: Rig) -> Iterator[Row]:
     sides = {
         name: lambda n, name=name: describe(photos[n], descriptors=[name])
         for name in DESCRIPTORS
-        if name not in DEFAULT_DESCRIPTORS[1:]
+        if name not in (*DEFAULT_DESCRIPTORS[1:], "neural")
     }
     ms = medians(interleaved(sides, len(photos) - _WARM, _WARM))
     default = ms.pop(DEFAULT_DESCRIPTORS[0])

@@ -129,6 +129,8 @@ def _cold_start() -> Iterator[list[str]]:
 def _by_descriptor(files: list[bytes]) -> Iterator[list[object]]:
     frames = [Frame.of(decode(data)) for data in files[::5]]
     for name, descriptor in DESCRIPTORS.items():
+        if name == "neural":  # It has a benchmark of its own.
+            continue
         (extracting,) = side_by_side([descriptor.extract], frames)
         sections = np.resize([descriptor.extract(frame) for frame in frames], (DEFAULT_K, descriptor.size))
         (comparing,) = side_by_side([lambda rows, d=descriptor: d.distance(rows[0], rows)], [sections] * 5)

@@ -25,6 +25,8 @@ from cbir_plugin.json_text import Json
 from cbir_plugin.local.engine import TrialEngine
 from cbir_plugin.local.serving import Proxy, run_proxy
 from cbir_plugin.settings import MEGABYTE, Settings
+from cbir_plugin.storage.description import Description
+from cbir_plugin.storage.values import stored_name, unpack_pictures
 
 SETS = ("corel1k", "corel5k", "fashion", "kth-tips")
 _HEAP = 4096
@@ -72,19 +74,27 @@ class Rig:
     def proxy(self, *flags: str) -> contextlib.AbstractContextManager[Proxy]:
         return run_proxy("--url", self.url, "--port", "0", "--allow", self.data, *flags)
 
+    def descriptions(self, index: str) -> dict[str, Description]:
+        """What an index holds for each document's first picture, by id."""
+        blob = stored_name("image", "blob")
+        body = {"size": 10_000, "_source": False, "docvalue_fields": [blob]}
+        hits = self.engine.call("POST", f"/{index}/_search", body)["hits"]["hits"]
+        found = {hit["_id"]: unpack_pictures(hit["fields"][blob][0])[0].blob for hit in hits}
+        return {name: Description.unpack(found[name]) for name in sorted(found)}
+
     def exists(self, index: str) -> bool:
         return index in self.engine.call("GET", "/_alias")
 
     def delete(self, index: str) -> None:
         self.engine.call("DELETE", f"/{index}", params={"ignore_unavailable": "true"})
 
-    def labelled(self, name: str) -> str:
-        """An imported and enabled index of one labelled set. A kept one is used again."""
-        index, folder = f"bench-{name}", self.data / name
+    def labelled(self, name: str, *extras: str) -> str:
+        """An index of one labelled set, ranked by the defaults and ``extras``. A kept one is used again."""
+        index, folder = "-".join(["bench", *extras, name]), self.data / name
         if not self.exists(index):
             metadata = folder.with_suffix(".csv")
             import_folder(self.engine, folder, index, metadata=metadata if metadata.exists() else None)
-        enable(self.engine, index, "image", base=str(folder))
+        enable(self.engine, index, "image", base=str(folder), descriptors=["default", *extras])
         return index
 
     def command(self, *arguments: str | Path, variables: Mapping[str, str] | None = None) -> Run:

@@ -68,7 +68,7 @@ def _measure(rig: Rig, index: str) -> tuple[dict[str, list[float]], float]:
         recorder.sent.clear()
         library.search(index, {"query": _like(number)})
         [example] = [_blobs(reply) for _, body, reply in recorder.sent if b'"_source":["image"]' in body]
-        *_, (_, candidate, reply), (_, page, _) = recorder.sent
+        *_, (_, candidate, reply), (_, page, _) = (each for each in recorder.sent if each[1])
         candidates.append(candidate)
         pages.append(page)
         blobs.append(example + _blobs(reply))

@@ -6,7 +6,7 @@ distinct and cluster much as real ones do. They serve for time and memory, never
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -30,6 +30,8 @@ from cbir_plugin.storage.values import ROOT
 BUCKETS = 1000
 """Each document has a random ``bucket`` below this, so a range on it keeps a known share."""
 
+type Classes = list[list[Description]]
+
 _BATCH = 1000
 _VOCABULARY = 20_000
 _TITLE_WORDS = 8
@@ -41,40 +43,41 @@ def word(rank: int) -> str:
 
 
 @functools.cache
-def _classes(data: Path) -> list[list[Description]]:
+def _classes(data: Path) -> Classes:
     folders = sorted(folder for name in SETS for folder in (data / name).iterdir())
     return [[describe(file.read_bytes()) for file in sorted(folder.iterdir())] for folder in folders]
 
 
-def _pictures(data: Path) -> Iterator[tuple[str, bytes]]:
+def _pictures(classes: Classes, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
     rng = np.random.default_rng(0)
-    by_picture = [members for members in _classes(data) for _ in members]
+    by_picture = [members for members in classes for _ in members]
     for number in itertools.count():
         members = by_picture[rng.integers(len(by_picture))]
-        picks = rng.integers(len(members), size=len(DEFAULT_DESCRIPTORS))
-        sections = {
-            name: members[at].sections[name] for name, at in zip(DEFAULT_DESCRIPTORS, picks, strict=True)
-        }
+        picks = rng.integers(len(members), size=len(names))
+        sections = {name: members[at].sections[name] for name, at in zip(names, picks, strict=True)}
         yield f"mixed/{number}.jpg", Description(sections).pack()
 
 
-def synthetic_index(rig: Rig, count: int) -> str:
-    """An enabled one-shard index with ids 0 to count - 1. A kept one is used again."""
-    index, engine = f"bench-mixed-{count}", rig.engine
+def synthetic_index(rig: Rig, count: int, *extras: str, classes: Classes | None = None) -> str:
+    """An enabled one-shard index with ids 0 to count - 1. A kept one is used again.
+
+    ``classes`` must be given with ``extras``, and hold those descriptors.
+    """
+    index, engine = "-".join(["bench-mixed", *extras, str(count)]), rig.engine
     if rig.exists(index):
         return index
     mapping = {"title": {"type": "text"}, "image": {"type": "keyword"}, "bucket": {"type": "integer"}}
     engine.call(
         "PUT", f"/{index}", {"settings": {"number_of_replicas": 0}, "mappings": {"properties": mapping}}
     )
-    enable(engine, index, "image", base=str(rig.data))
-    model = SketchModel.fit(
-        [blob for _, blob in itertools.islice(_pictures(rig.data), min(count, FIT_SAMPLE))], count
-    )
+    classes, names = classes or _classes(rig.data), [*DEFAULT_DESCRIPTORS, *extras]
+    enable(engine, index, "image", base=str(rig.data), descriptors=names)
     [live] = index_fields(engine, index, "image")
+    sample = [blob for _, blob in itertools.islice(_pictures(classes, names), min(count, FIT_SAMPLE))]
+    model = SketchModel.fit(sample, count, encoder=live.configuration.encoder)
     live.publish(changeover.with_model(live.configuration, model), model)
 
-    rng, pictures = np.random.default_rng(1), _pictures(rig.data)
+    rng, pictures = np.random.default_rng(1), _pictures(classes, names)
     zipf = 1 / np.arange(1, _VOCABULARY + 1)
     engine.call("PUT", f"/{index}/_settings", {"refresh_interval": "60s"})
     with ThreadPoolExecutor(1) as sender:

@@ -1,13 +1,18 @@
 """From pictures to their descriptions."""
 
+import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from PIL import Image
 
+from cbir_plugin.descriptors import neural
 from cbir_plugin.descriptors.frame import WORKING_AREA, Frame
 from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, look_up
+from cbir_plugin.errors import TimeLimitError
 from cbir_plugin.images.decoding import decode
 from cbir_plugin.images.geometry import Crop
+from cbir_plugin.neural.encoder import Encoder
 from cbir_plugin.settings import DEFAULT_SETTINGS, Settings
 from cbir_plugin.storage.description import Description
 
@@ -25,6 +30,31 @@ def describe(
     width and height, as fractions of the upright picture.
     """
     return describe_image(decode(data, area=WORKING_AREA, crop=crop, settings=settings), descriptors)
+
+
+def describe_with(
+    encoder: Encoder | None,
+    data: bytes,
+    descriptors: Sequence[str],
+    settings: Settings,
+    *,
+    crop: Crop | None = None,
+    deadline: float | None = None,
+    is_search: bool = False,
+    core: AbstractContextManager[object] | None = None,
+) -> Description:
+    """The same, with the encoder's vector as ``neural``. ``core`` is held for all but the network's part."""
+    with core or nullcontext():
+        if deadline and time.monotonic() > deadline:
+            raise TimeLimitError("the time ran out before the picture could be described")
+        others = [name for name in descriptors if name != neural.NAME]
+        description = describe(data, descriptors=others, crop=crop, settings=settings)
+        if encoder is None:
+            return description
+        image = encoder.pixels(data, crop)
+    return Description(
+        {**description.sections, neural.NAME: encoder.section(image, deadline, is_search=is_search)}
+    )
 
 
 def describe_image(image: Image.Image, descriptors: Sequence[str] = DEFAULT_DESCRIPTORS) -> Description:

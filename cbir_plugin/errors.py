@@ -42,6 +42,10 @@ class CorruptDataError(CbirError):
     """Stored descriptors, a model or a configuration cannot be read."""
 
 
+class EncoderError(CbirError):
+    """The neural network that an index needs cannot be loaded or run here."""
+
+
 class TimeLimitError(CbirError):
     """The time allowed for a job ran out."""
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, get_origin
 from cbir_plugin.errors import UsageError
 
 MEGABYTE = 1 << 20
+DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 _ENGINE_VARIABLES = ("url", "username", "password")
 
 
@@ -37,6 +38,9 @@ class Settings:
         metadata=_about("Where documents' pictures may be read: a folder, a URL prefix or 'public'."),
     )
     allow_query: tuple[str, ...] = field(default=(), metadata=_about("The same, for addresses in searches."))
+    allow_encoder: tuple[str, ...] = field(
+        default=(DEFAULT_ENCODER,), metadata=_about("A network that may be loaded: a name or a folder.")
+    )
     fetch_headers: dict[str, dict[str, str]] = field(
         default_factory=dict, repr=False, metadata=_about("Headers to send, by picture host.")
     )
@@ -83,6 +87,10 @@ class Settings:
     exact_limit: int = field(default=100_000, metadata=_about("Most documents that 'exact' ranks.", gt=0))
     scan_budget: int = field(default=30_000, metadata=_about("Codes that a search compares.", gt=0))
     search_timeout: float = field(default=30, metadata=_about("Seconds for one visual search.", gt=0))
+
+    @property
+    def cores(self) -> int:
+        return self.jobs or os.process_cpu_count() or 1
 
     @classmethod
     def load(cls, config: Path | None = None, **given: Any) -> Settings:

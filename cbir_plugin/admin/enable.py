@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cbir_plugin.admin.choosing import Choice
 from cbir_plugin.admin.preflight import cautions, check_enableable
 from cbir_plugin.admin.runs import backfills, check_safe
 from cbir_plugin.admin.status import status_of
 from cbir_plugin.backfill import changeover
 from cbir_plugin.backfill.batches import Pass
-from cbir_plugin.backfill.index_field import IndexField, chosen_descriptors, index_fields
+from cbir_plugin.backfill.index_field import IndexField, index_fields
 from cbir_plugin.backfill.loop import Backfill
 from cbir_plugin.backfill.report import Report
 from cbir_plugin.engine.connection import Client, as_engine
@@ -33,6 +34,7 @@ def enable(
     from_index: str | None = None,
     moved: bool = False,
     descriptors: Sequence[str] | None = None,
+    encoder: str | None = None,
     sample_only: bool = False,
     dry_run: bool = False,
     progress: OnProgress | None = None,
@@ -47,7 +49,7 @@ def enable(
     """
     engine = PatientEngine(as_engine(client), settings)
     base = None if base is None else resolve_base(base)
-    ranking = None if descriptors is None else chosen_descriptors(descriptors)
+    choice = Choice(descriptors, encoder, settings)
     indices = read_indices(engine, index)
     for each in indices:
         check_enableable(engine, each, field)
@@ -58,9 +60,10 @@ def enable(
         refresh(engine, donor.index, if_allowed=True)
     report = Report(index, dry_run)
     lives = [IndexField(engine, each, field) for each in indices]
-    with backfills(lives, report, settings, progress, [base] if base else []) as runs:
+    with backfills(lives, report, choice.settings, progress, [base] if base else []) as runs:
         for run in runs:
             check_safe(run)
+            choice.resolve((donors[-1] if donors else run.live).configuration)
             if base:
                 run.host.check_base(base)
         for run in runs:
@@ -68,33 +71,26 @@ def enable(
                 for caution in cautions(run.live.index):
                     report.warn(caution)
         for run in runs:
-            _enable(run, _wanted(run.live, donors, base, ranking, moved), donors, moved, sample_only)
+            _enable(run, _wanted(run, donors, base, choice, moved), donors, moved, sample_only)
+        choice.estimate(runs, report)
     if not dry_run and not sample_only:
         report.status = status_of(index, lives)
     return report
 
 
 def _wanted(
-    live: IndexField,
-    donors: Sequence[IndexField],
-    base: str | None,
-    ranking: tuple[str, ...] | None,
-    moved: bool,
+    run: Backfill, donors: Sequence[IndexField], base: str | None, choice: Choice, moved: bool
 ) -> Configuration:
-    wanted = live.configuration
-    base = base or (donors[-1].configuration.base if donors else wanted.base)
+    earlier = (donors[-1] if donors else run.live).configuration
+    wanted, base = choice.apply(run, earlier), base or earlier.base
     if donors:
         # Under another base, the same reference names another file.
         lenders = [each for each in donors if moved or each.configuration.base == base]
-        names = ",".join(each.index.name for each in lenders if each.index.uuid != live.index.uuid)
+        names = ",".join(each.index.name for each in lenders if each.index.uuid != run.live.index.uuid)
         wanted = replace(wanted, donor=names or None)
-        ranking = ranking or donors[-1].configuration.upcoming or donors[-1].configuration.descriptors
     elif base != wanted.base and not moved:
         wanted = replace(wanted, donor=None)
-    wanted = replace(wanted, base=base)
-    if live.configuration_id is None:
-        return replace(wanted, descriptors=ranking or wanted.descriptors)
-    return changeover.with_descriptors(wanted, ranking)
+    return replace(wanted, base=base)
 
 
 def _enable(
@@ -110,7 +106,9 @@ def _enable(
     if rebasing and not report.dry_run:
         run.host.check_sample(wanted)
         live.ledger.note_refetch(owed=True)
-    model = donors[-1].model if donors else live.model
+    # A donor's model serves unless it was fitted with another encoder's vectors, or without the ones we want.
+    lends_model = bool(donors) and donors[-1].configuration.needed_encoder == wanted.needed_encoder
+    model = donors[-1].model if lends_model else live.model
     changeover.publish(run, changeover.with_model(wanted, model), model)
     if rebasing and report.dry_run:
         run.run(changeover.REBASING)
@@ -120,7 +118,7 @@ def _enable(
         failed = report.pictures_failed
         run.run(Pass("retrying failures", only=live.has("failure"), retry=True))
         report.pictures_failed_again += report.pictures_failed - failed
-    fits = not donors and live.model.id == SketchModel.builtin().id
+    fits = not lends_model and live.model.id == SketchModel.builtin().id
     if report.dry_run:
         _predict(run, fits, sample_only)
         return

@@ -66,10 +66,17 @@ def _field_status(live: IndexField) -> FieldStatus:
     if live.configuration.models:
         builtin = live.model.id == SketchModel.builtin().id
         model = {"id": live.model.id, "builtin": builtin, "cells": len(live.model.cell_shares)}
-    settings = live.configuration
+    configuration = live.configuration
     notes = examples[:_EXAMPLES], _obstacles(live, counts), _advice(live, counts)
     return FieldStatus(
-        live.index.name, live.field, settings.base, settings.descriptors, model, counts, *notes
+        live.index.name,
+        live.field,
+        configuration.base,
+        configuration.descriptors,
+        configuration.encoder,
+        model,
+        counts,
+        *notes,
     )
 
 
@@ -134,10 +141,12 @@ def _advice(live: IndexField, counts: Counts) -> list[str]:
         found.append(f"{live}: once the causes are mended, run `cbir sync {name} --retry-failed`")
     if len(live.configuration.models) > 1 or live.configuration.upcoming:
         found.append(f"{live}: a reindex is under way; if it has stopped, `cbir sync {name}` finishes it")
-    elif counts.described >= _WORTH_A_MODEL and _is_outgrown(live.model, counts.described):
+    elif counts.described >= _WORTH_A_MODEL and _is_outgrown(live, counts.described):
         found.append(f"{live}: the index has outgrown its model; run `cbir reindex {name} --retrain`")
     return found
 
 
-def _is_outgrown(model: SketchModel, described: int) -> bool:
-    return model.id == SketchModel.builtin().id or described > _OUTGROWN * model.population
+def _is_outgrown(live: IndexField, described: int) -> bool:
+    model = live.model
+    lacks_vectors = bool(live.configuration.needed_encoder) and not model.encoder_key
+    return lacks_vectors or model.id == SketchModel.builtin().id or described > _OUTGROWN * model.population

@@ -16,7 +16,9 @@ from cbir_plugin.ingest.donors import borrow
 from cbir_plugin.ingest.draft import PASSING_CAUSES, FieldDraft, stored_values
 from cbir_plugin.ingest.processor import Processor, Session, Started
 from cbir_plugin.json_text import Json
+from cbir_plugin.neural.encoder import Encoder
 from cbir_plugin.sources.references import is_relative
+from cbir_plugin.storage.encoder import Checkpoint
 from cbir_plugin.storage.mapping import stored_fields
 from cbir_plugin.storage.references import field_references
 from cbir_plugin.storage.state import Stored
@@ -63,6 +65,7 @@ class Batches:
         self._live, self._processor, self._writer, self._host = live, processor, writer, host
         self._fields = {live.field, *stored_fields(live.index.mapping)}
         self._not_before = 0.0
+        self._loaded: Checkpoint | None = None
         self._refused: set[tuple[str, int]] = set()
 
     def start(
@@ -84,6 +87,10 @@ class Batches:
         if report.dry_run or not items:
             return Batch(items, [])
         self._writer.prepare()
+        encoder = live.configuration.needed_encoder
+        if encoder and encoder != self._loaded and _missing(drafts):
+            Encoder(encoder, self._processor.settings).load()
+            self._loaded = encoder
         self._throttle(len(items))
         return Batch(items, session.start(drafts, live.configuration))
 

@@ -10,6 +10,7 @@ from cbir_plugin.backfill.batches import Pass
 from cbir_plugin.backfill.index_field import IndexField
 from cbir_plugin.backfill.ledger import REBASE, WHOLE
 from cbir_plugin.backfill.loop import Backfill
+from cbir_plugin.descriptors import neural
 from cbir_plugin.engine.scan import refresh, search_primaries
 from cbir_plugin.sketch.model import FIT_SAMPLE, SketchModel
 from cbir_plugin.storage.configuration import Configuration
@@ -22,10 +23,8 @@ REBASING = Pass("reading under the new base", REBASE, rebase=True)
 _PAGE = 1000
 
 
-def with_descriptors(configuration: Configuration, descriptors: tuple[str, ...] | None) -> Configuration:
+def with_descriptors(configuration: Configuration, descriptors: tuple[str, ...]) -> Configuration:
     """One that ranks by these descriptors: at once if the documents hold them, or else once they do."""
-    if descriptors is None:
-        return configuration
     if set(descriptors) <= set(replace(configuration, upcoming=()).stored):
         return replace(configuration, descriptors=descriptors, upcoming=())
     return replace(configuration, upcoming=descriptors)
@@ -64,7 +63,9 @@ def retrain(run: Backfill, population: int | None = None) -> bool:
     run.report.changes.append(f"{live}: fit a model to {min(described, FIT_SAMPLE)} documents")
     blobs = _sample_blobs(live)
     if blobs:
-        model = SketchModel.fit(blobs, max(population or described, len(blobs)))
+        model = SketchModel.fit(
+            blobs, max(population or described, len(blobs)), encoder=live.configuration.needed_encoder
+        )
         publish(run, with_model(live.configuration, model), model)
     return bool(blobs)
 
@@ -101,11 +102,19 @@ def finish_rebase(run: Backfill) -> None:
 
 
 def catch_up(run: Backfill, job: Pass = CATCH_UP) -> None:
-    """Make a pass over the whole index, and end any changeover that it completes."""
+    """Make a pass over the whole index, and end any changeover that it completes.
+
+    The model is fitted again before the network's vectors go, and after they have come.
+    """
     live = run.live
+    if live.model.encoder_key and not live.configuration.needed_encoder and not retrain(run):
+        publish(run, with_model(live.configuration, SketchModel.builtin()), SketchModel.builtin())
     run.run(job)
-    if run.report.dry_run or (len(live.configuration.models) < 2 and not live.configuration.upcoming):
+    if run.report.dry_run or live.configuration == _settled(live.configuration):
         return
+    adds_vectors = neural.NAME in live.configuration.upcoming and not live.model.encoder_key
+    if adds_vectors and retrain(run):
+        run.run(CATCH_UP)
     configuration = live.configuration
     old = {
         "terms": {stored_name(live.field, "model"): [model_key(each) for each in configuration.models[1:]]}
@@ -114,6 +123,12 @@ def catch_up(run: Backfill, job: Pass = CATCH_UP) -> None:
         run.run(CATCH_UP)
     if live.has_changed() or live.configuration != configuration or live.count(old):
         return
-    ranking = configuration.upcoming or configuration.descriptors
-    publish(run, replace(configuration, models=configuration.models[:1], descriptors=ranking, upcoming=()))
+    publish(run, _settled(configuration))
     run.run(CATCH_UP)  # For a write that a proxy had begun under the old configuration.
+
+
+def _settled(configuration: Configuration) -> Configuration:
+    """The configuration once its changeover has ended."""
+    ranking = configuration.upcoming or configuration.descriptors
+    settled = replace(configuration, models=configuration.models[:1], descriptors=ranking, upcoming=())
+    return settled.with_encoder(settled.needed_encoder)

@@ -1,18 +1,18 @@
 """One enabled field of one index: its configuration and models, and how they change."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
 from cbir_plugin.backfill.ledger import Ledger
-from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, DESCRIPTORS, look_up
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, DESCRIPTORS
 from cbir_plugin.engine.catalog import Catalog, choose_fields, enabled_fields, is_saved, save
 from cbir_plugin.engine.connection import path
 from cbir_plugin.engine.indices import Index, Shard, check_same, read_indices
 from cbir_plugin.engine.retry import PatientEngine
 from cbir_plugin.engine.scan import count
-from cbir_plugin.errors import CorruptDataError, IndexStateError, NotFoundError, UsageError
+from cbir_plugin.errors import CorruptDataError, IndexStateError, NotFoundError
 from cbir_plugin.json_text import Json
 from cbir_plugin.sketch.model import SketchModel
 from cbir_plugin.storage.configuration import Configuration
@@ -144,11 +144,3 @@ def index_fields(engine: PatientEngine, target: str, field: str | None) -> list[
     ]
     chosen = choose_fields((name for _, name in enabled), target, field)
     return [IndexField(engine, index, name) for index, name in enabled if name in chosen]
-
-
-def chosen_descriptors(names: Iterable[str]) -> tuple[str, ...]:
-    """Descriptors' names, checked and in the table's order. ``default`` stands for the defaults."""
-    spelled = [each for name in names for each in (DEFAULT_DESCRIPTORS if name == "default" else [name])]
-    if not spelled:
-        raise UsageError(f"no descriptor was named; choose from default, {', '.join(DESCRIPTORS)}")
-    return tuple(descriptor.name for descriptor in look_up(spelled))

@@ -35,6 +35,7 @@ class Report:
     pictures_failed: int = 0
     pictures_failed_again: int = 0
     bytes_added: int = 0
+    encoding_hours: float | None = None
     failure_causes: Counter[str] = field(default_factory=Counter)
     failures: list[Json] = field(default_factory=list)
     refusals: list[Json] = field(default_factory=list)

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, fields
 
 from cbir_plugin.errors import UsageError
 from cbir_plugin.json_text import Json
+from cbir_plugin.storage.encoder import Checkpoint
 from cbir_plugin.storage.state import State
 
 MAX_FAILED = "1%"
@@ -46,6 +47,7 @@ class FieldStatus:
     field: str
     base: str | None
     descriptors: Sequence[str]
+    encoder: Checkpoint | None
     model: Json | None
     counts: Counts
     examples: list[str]

@@ -11,6 +11,7 @@ from cbir_plugin.cli.options import (
     BACKFILL,
     ENGINE,
     PICTURES,
+    descriptor_options,
     dry_run_option,
     json_option,
     report,
@@ -27,10 +28,6 @@ if TYPE_CHECKING:
 _SHOWN = 20
 
 
-def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
-
-
 def _part(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
@@ -39,14 +36,6 @@ def _part(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int,
     except ValueError:
         raise click.BadParameter(f"{text!r} is not of the form I/N, such as 0/4") from None
     return number, parts
-
-
-_descriptors_option = click.option(
-    "--descriptors",
-    metavar="A,B",
-    callback=_names,
-    help="The descriptors that rank. 'default' stands for the defaults, which are always stored.",
-)
 
 
 @click.command()
@@ -61,7 +50,7 @@ _descriptors_option = click.option(
     "--from", "from_index", metavar="OLD", help="Take this index's settings, model and descriptors."
 )
 @click.option("--moved", is_flag=True, help="The files under a new --base are the same, so read none again.")
-@_descriptors_option
+@descriptor_options
 @click.option("--sample-only", is_flag=True, help="Stop once the model is fitted; leave the rest to sync.")
 @dry_run_option
 @json_option
@@ -121,7 +110,7 @@ def sync(watch: bool, interval: float, **arguments: Any) -> None:
 @click.option(
     "--refetch", is_flag=True, help="Read every picture again, to notice new bytes at an old address."
 )
-@_descriptors_option
+@descriptor_options
 @dry_run_option
 @json_option
 @with_settings(*ENGINE, *PICTURES, *BACKFILL)
@@ -194,6 +183,8 @@ def _text(result: Report) -> str:
         + f"about {size(result.bytes_added)} a copy"
         + (f"; {result.conflicts:,} were beaten by other writers" if result.conflicts else "")
     )
+    if result.encoding_hours is not None:
+        lines.append(f"the network would take about {result.encoding_hours:.2g} hours on this machine")
     lines += [
         f"  failed {each['_id']!r}: {each['cause']}: {each['reason']}" for each in result.failures[:_SHOWN]
     ]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cbir_plugin.cli.options import ENGINE, json_option, report, with_settings
+from cbir_plugin.cli.options import ENGINE, descriptor_options, json_option, report, with_settings
 from cbir_plugin.cli.progress import progress_display
 from cbir_plugin.settings import Settings
 
@@ -18,6 +18,7 @@ _COUNT = click.IntRange(min=1)
 _LISTED_FAILURES = 20
 _SETTINGS = (
     "jobs",
+    "allow_encoder",
     "max_picture_bytes",
     "max_picture_pixels",
     "max_examples",
@@ -33,6 +34,8 @@ _SETTINGS = (
 @click.option(
     "--method", default="default", show_default=True, help="NAME[:PARAMETER=VALUE,...], joined by +."
 )
+@descriptor_options
+@click.option("--words", is_flag=True, help="Search by each class's name, or by the words in --topics.")
 @click.option("--qrels", type=_FILE, help="TREC judgements, in place of one sub-folder a class.")
 @click.option("--topics", type=_FILE, help="Lines of 'topic picture': the examples for --qrels.")
 @click.option("--index", help="Search this index, whose ids are the pictures' names.")

@@ -4,11 +4,11 @@ import functools
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from cbir_plugin.cli.options import json_option, report
+from cbir_plugin.cli.options import descriptor_options, json_option, report
 from cbir_plugin.settings import Settings
 
 if TYPE_CHECKING:
@@ -60,9 +60,10 @@ def engine(port: int, data: Path | None, version: str, heap: int, as_json: bool)
 @click.option(
     "--port", type=_PORT, default=Settings.port, show_default=True, help="If busy, another is taken."
 )
+@descriptor_options
 @_version_option
 @json_option
-def demo(folder: Path | None, metadata: Path | None, port: int, version: str, as_json: bool) -> None:
+def demo(folder: Path | None, metadata: Path | None, as_json: bool, **options: Any) -> None:
     """Search a sample catalogue, or your own FOLDER, in the browser.
 
     It starts a trial engine, indexes the pictures and serves until Ctrl-C. FOLDER is only read, and the
@@ -84,4 +85,4 @@ def demo(folder: Path | None, metadata: Path | None, port: int, version: str, as
     with until_stopped():
         from cbir_plugin.local.demo import run_demo
 
-        run_demo(folder, metadata=metadata, port=port, version=version, on_ready=announce, say=_say)
+        run_demo(folder, metadata=metadata, on_ready=announce, say=_say, **options)

@@ -16,6 +16,7 @@ type Command = Callable[..., None]
 ENGINE = ("url", "ca_cert", "client_cert", "client_key", "engine_timeout")
 PICTURES = (
     "allow",
+    "allow_encoder",
     "fetch_timeout",
     "fetch_per_host",
     "max_picture_bytes",
@@ -34,6 +35,17 @@ LISTENER = (
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
+
+
+def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def descriptor_options(command: Command) -> Command:
+    ranking = "The descriptors that rank. 'default' stands for the defaults, which are always stored."
+    network = "The network for 'neural': a name on Hugging Face, or a folder. It is allowed."
+    command = click.option("--encoder", metavar="NAME", help=network)(command)
+    return click.option("--descriptors", metavar="A,B", callback=_names, help=ranking)(command)
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:

@@ -18,7 +18,8 @@ from cbir_plugin.settings import Settings
 @click.option(
     "--color", "colors", metavar="HEX", multiple=True, help="A colour, such as '#1f4e9c'. Repeatable."
 )
-@click.option("--text", help="Words to look for in any field; with a picture, the search is hybrid.")
+@click.option("--shows", metavar="WORDS", multiple=True, help="What the picture shows; needs neural.")
+@click.option("--text", help="Words to look for in any field and, with neural, in the pictures too.")
 @click.option("--field", help="The enabled field, where there are several.")
 @click.option("--size", type=click.IntRange(min=0), default=10, show_default=True, help="Hits to show.")
 @html_option
@@ -30,6 +31,7 @@ def search(
     files: tuple[IO[bytes], ...],
     ids: tuple[str, ...],
     colors: tuple[str, ...],
+    shows: tuple[str, ...],
     text: str | None,
     field: str | None,
     size: int,
@@ -45,17 +47,21 @@ def search(
     from cbir_plugin.engine.connection import HttpEngine
     from cbir_plugin.search.clauses import DEFAULT_K
     from cbir_plugin.search.client import VisualSearch
+    from cbir_plugin.search.context import reads_words
 
     like = [{"image": base64.b64encode(file.read()).decode()} for file in files]
     like += [{"_id": doc_id} for doc_id in ids] + [{"color": color} for color in colors]
+    like += [{"text": words} for words in shows]
+    engine = HttpEngine(settings)
+    if text and not like and reads_words(engine, index, field):
+        like = [{"text": text}]
     queries: list[dict[str, Any]] = [{"multi_match": {"query": text, "lenient": True}}] if text else []
     if like:
         queries.append({"visual": {"like": like, "field": field, "k": max(size, DEFAULT_K)}})
     if not queries:
-        raise click.UsageError("give at least one of --image, --like, --color and --text")
+        raise click.UsageError("give at least one of --image, --like, --color, --shows and --text")
     query = queries[0] if len(queries) == 1 else {"hybrid": {"queries": queries}}
 
-    engine = HttpEngine(settings)
     reply = VisualSearch(engine, settings).search(index, {"size": size, "query": query})
     hits = reply["hits"]["hits"]
     report(reply, "\n".join(["similarity  id", *map(_row, hits)]) if hits else "No hits.", as_json=as_json)

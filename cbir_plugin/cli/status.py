@@ -56,6 +56,8 @@ def status_lines(found: Status) -> list[str]:
         )
         lines.append(f"  pictures: {counts.pictures:,}, about {size(counts.bytes)} a copy")
         lines.append(f"  ranked by: {', '.join(each.descriptors)}")
+        if each.encoder:
+            lines.append(f"  encoder: {each.encoder.name}, digest {each.encoder.digest[:12]}")
         if model := each.model:
             kind = "built in" if model["builtin"] else "fitted"
             lines.append(f"  model: {model['id'][:12]}, {kind}, {model['cells']:,} cells")

@@ -22,7 +22,8 @@ class Descriptor:
     or about as many if the section ``varies``.
     ``distance`` takes the query's section, shaped (size,), and the candidates', shaped (n, size), and
     gives n finite distances, 0 for the query itself, whatever the bytes hold. ``typical`` is about the
-    median distance between unrelated photos, which puts all descriptors on one scale.
+    median distance between unrelated photos, which puts all descriptors on one scale. ``weight`` is its
+    weight in a query that gives none.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Descriptor:
     distance: Callable[[Bytes, Bytes], Floats]
     typical: float = 1.0
     varies: bool = False
+    weight: float = 1.0
 
     def extract_many(self, frames: Sequence[Frame]) -> list[Bytes]:
         """The sections of a batch of pictures."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir_plugin.engine.catalog import choose_fields, enabled_fields
+from cbir_plugin.descriptors.table import chosen_descriptors, default_weights
+from cbir_plugin.engine.catalog import Catalog, choose_fields, enabled_fields
 from cbir_plugin.engine.connection import Client, as_engine
 from cbir_plugin.errors import UsageError
 from cbir_plugin.evaluation.default import DefaultRanking
@@ -38,19 +39,30 @@ class Service:
 class IndexRanker:
     """One enabled field of an index or an alias, whose document ids are the pictures' names."""
 
-    def __init__(self, client: Client, name: str, field: str | None, method: str, settings: Settings) -> None:
-        ranking = DefaultRanking.parse(method)
+    def __init__(
+        self,
+        client: Client,
+        name: str,
+        field: str | None,
+        method: str,
+        settings: Settings,
+        descriptors: Sequence[str] | None = None,
+    ) -> None:
+        enabled = enabled_fields(as_engine(client), name)
+        (field,) = choose_fields((each.field for each in enabled), name, field, only_one=True)
+        first = next(each for each in enabled if each.field == field)
+        usual = Catalog().configuration(as_engine(client), first.configuration_id).descriptors
+        chosen = chosen_descriptors(descriptors) if descriptors else usual
+        ranking = DefaultRanking.parse(method, chosen)
         if ranking is None:
             raise UsageError(
                 "an index ranks by 'default' only; weigh descriptors as in default:edge_histogram=1"
             )
         self._name, self._settings = name, settings
         self._searches = VisualSearch(client, settings)
-        enabled = (each.field for each in enabled_fields(as_engine(client), name))
-        (field,) = choose_fields(enabled, name, field, only_one=True)
         self._options: Json = {"field": field, "diffuse": ranking.diffuse}
-        if ranking.weights:
-            self._options["weights"] = ranking.weights
+        if ranking.weights or chosen != usual:
+            self._options["weights"] = ranking.weights or default_weights(chosen)
         self._is_described = {"exists": {"field": stored_name(field, PICTURES_PART)}}
         self.size: int = self._searches.count(name, {"query": self._is_described})["count"]
 
@@ -87,6 +99,7 @@ class IndexRanker:
 
     def _search(self, labelled: LabelledSet, topic: Topic, size: int, options: Json) -> list[str]:
         like = [{"_id": labelled.pictures[at]} for at in topic.examples]
+        like += [{"text": topic.words}] if topic.words else []
         return self._ids({"visual": {"like": like, **self._options, **options}}, size)
 
     def _ids(self, query: Json, size: int) -> list[str]:

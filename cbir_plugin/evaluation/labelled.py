@@ -16,13 +16,14 @@ class Topic:
     """One search and its judgements, as positions in the set's pictures.
 
     A picture in neither ``relevant`` nor ``irrelevant`` is unjudged. When ``irrelevant`` is None, every
-    picture that is not relevant counts as judged.
+    picture that is not relevant counts as judged. A topic with ``words`` is searched by them.
     """
 
     name: str
     examples: Positions
     relevant: Positions
     irrelevant: Positions | None = None
+    words: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,16 @@ class LabelledSet:
         members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes))
         topics = (Topic(name, np.array([at]), members[labels[at]]) for at, name in enumerate(pictures))
         return cls(tuple(pictures), tuple(topics), tuple(classes))
+
+    def by_class_names(self) -> LabelledSet:
+        """One topic a class, searched by the class's name."""
+        classes = np.array(self.classes)
+        topics = (
+            Topic(name, np.zeros(0, np.intp), np.flatnonzero(classes == name), words=name.replace("_", " "))
+            for name in dict.fromkeys(self.classes or ())
+            if name not in self.pictures
+        )
+        return LabelledSet(self.pictures, tuple(topics))
 
     def without(self, names: Collection[str]) -> LabelledSet:
         """The set as if these pictures had never been in it. A topic that loses every example goes too."""
@@ -60,9 +71,10 @@ class LabelledSet:
                 moved(topic.examples),
                 moved(topic.relevant),
                 None if topic.irrelevant is None else moved(topic.irrelevant),
+                topic.words,
             )
             for topic in self.topics
-            if kept[topic.examples].any()
+            if topic.words or kept[topic.examples].any()
         )
         return LabelledSet(pictures, tuple(topics))
 

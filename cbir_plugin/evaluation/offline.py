@@ -1,6 +1,5 @@
 """Ranking a folder's pictures with no engine."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cbir_plugin.describing import describe
+from cbir_plugin.admin.choosing import Choice
+from cbir_plugin.describing import describe_with
+from cbir_plugin.descriptors import neural
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS
 from cbir_plugin.errors import PictureError, UsageError
 from cbir_plugin.evaluation.default import DefaultRanking
 from cbir_plugin.evaluation.labelled import LabelledSet, Positions, Topic
@@ -16,10 +18,13 @@ from cbir_plugin.evaluation.methods import Picture, parse_method
 from cbir_plugin.evaluation.methods.base import Distances
 from cbir_plugin.images.limits import check_bytes
 from cbir_plugin.importing.folder import list_pictures
+from cbir_plugin.neural.encoder import Encoder
 from cbir_plugin.progress import OnProgress, tracked
 from cbir_plugin.settings import Settings
+from cbir_plugin.storage.configuration import Configuration
 
 _TOPICS_AT_ONCE = 64
+_THREADS_A_CORE_FOR_A_NETWORK = 16
 
 
 def read_classes(folder: Path | str) -> LabelledSet:
@@ -42,10 +47,24 @@ class FolderRanker:
     """A method and the features of a folder's pictures."""
 
     def __init__(
-        self, folder: Path, method: str, settings: Settings, progress: OnProgress | None = None
+        self,
+        folder: Path,
+        method: str,
+        settings: Settings,
+        progress: OnProgress | None = None,
+        choice: Choice | None = None,
     ) -> None:
         self._folder, self._settings, self._progress = folder, settings, progress
-        self._method = DefaultRanking.parse(method) or parse_method(method)
+        choice = choice or Choice(None, None, settings)
+        ranking, checkpoint = choice.resolve(Configuration(None, DEFAULT_DESCRIPTORS, ()))
+        self._method = DefaultRanking.parse(method, ranking) or parse_method(method)
+        weights = self._method.weights if isinstance(self._method, DefaultRanking) else None
+        if not weights and ranking != DEFAULT_DESCRIPTORS:
+            raise UsageError("--descriptors and --encoder go with the method 'default'")
+        if not checkpoint and neural.NAME in (weights or ()):
+            raise UsageError("a weight for neural needs --descriptors default,neural")
+        self.encoder = Encoder(checkpoint, choice.settings) if checkpoint else None
+        self._threads = settings.cores * (_THREADS_A_CORE_FOR_A_NETWORK if checkpoint else 1)
         self.features: list[Any] = []
 
     @property
@@ -55,7 +74,7 @@ class FolderRanker:
     def load(self, names: Sequence[str]) -> dict[str, str]:
         """Describe these files, and give the reason for each that cannot be used."""
         failed = {}
-        pool = ThreadPoolExecutor(self._settings.jobs or os.process_cpu_count())
+        pool = ThreadPoolExecutor(self._threads)
         try:
             results = tracked(pool.map(self._attempt, names), "describing", len(names), self._progress)
             for (features, reason), name in zip(results, names, strict=True):
@@ -70,7 +89,9 @@ class FolderRanker:
     def rank(self, labelled: LabelledSet, *, k: int, count_query: bool) -> Iterator[Positions]:
         """Each topic's best ``k``. The set's pictures must be those that were loaded."""
         if isinstance(self._method, DefaultRanking):
-            return self._method.rank(self.features, labelled.topics, k=k, count_query=count_query)
+            return self._method.rank(
+                self.features, labelled.topics, self.encoder, k=k, count_query=count_query
+            )
         distances = self._method.compare(self.features)
         return rank_by_distance(distances, labelled.topics, k=k, count_query=count_query)
 
@@ -85,9 +106,7 @@ class FolderRanker:
 
     def _extract(self, data: bytes) -> Any:
         if isinstance(self._method, DefaultRanking):
-            return describe(
-                data, descriptors=tuple(self._method.weights or ()), settings=self._settings
-            ).pack()
+            return describe_with(self.encoder, data, tuple(self._method.weights or ()), self._settings).pack()
         return self._method.extract(Picture(data, self._settings))
 
 

@@ -48,16 +48,24 @@ class _Names:
         return self._paths[key]
 
 
-def read_qrels(qrels: Path, topics: Path | None = None, pictures: Sequence[str] | None = None) -> LabelledSet:
+def read_qrels(
+    qrels: Path, topics: Path | None = None, pictures: Sequence[str] | None = None, *, words: bool = False
+) -> LabelledSet:
     """The topics of a qrels file, whose lines are ``topic iteration picture grade``.
 
     Each line of ``topics`` is a topic and one or more of its examples. Without that file, a topic's name
     is that of its one example. ``pictures`` are the collection's paths; a name that matches none of them
     joins the set as it is written. Without ``pictures``, names are document ids and must match exactly.
+    With ``words``, what would name a topic's examples is its words instead.
     """
     names = _Names(pictures)
     judgements = _judgements(qrels, names)
-    if topics is None:
+    texts = {topic: topic.replace("_", " ") for topic in judgements} if words else {}
+    examples: dict[str, list[int]]
+    if words:
+        texts |= {topic: " ".join(cells) for _, (topic, *cells) in _rows(topics)} if topics else {}
+        examples = {topic: [] for topic in judgements}
+    elif topics is None:
         examples = {topic: [names.position(topic, str(qrels))] for topic in judgements}
     else:
         examples = _examples(topics, names, judgements)
@@ -67,7 +75,7 @@ def read_qrels(qrels: Path, topics: Path | None = None, pictures: Sequence[str] 
     def topic(name: str, grades: dict[int, int]) -> Topic:
         relevant = _positions([at for at, grade in grades.items() if grade > 0])
         irrelevant = _positions([at for at, grade in grades.items() if grade == 0])
-        return Topic(name, _positions(examples[name]), relevant, irrelevant)
+        return Topic(name, _positions(examples[name]), relevant, irrelevant, texts.get(name))
 
     return LabelledSet(tuple(names.pictures), tuple(topic(*entry) for entry in judgements.items()))
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from cbir_plugin.admin.choosing import Choice
 from cbir_plugin.engine.connection import Client
 from cbir_plugin.errors import CbirError, UsageError
 from cbir_plugin.evaluation.extra import require
@@ -43,6 +44,9 @@ def evaluate(
     folder: Path | str | None = None,
     *,
     method: str = "default",
+    descriptors: Sequence[str] | None = None,
+    encoder: str | None = None,
+    words: bool = False,
     qrels: Path | str | None = None,
     topics: Path | str | None = None,
     client: Client | None = None,
@@ -59,7 +63,8 @@ def evaluate(
     """Measure ``method`` on the best ``k`` pictures for each topic, or for ``queries`` of the topics.
 
     The labels are ``folder``'s sub-folders, or ``qrels`` with the examples in ``topics``. With ``client``
-    and ``index`` the searches go to that index, whose ids must be the pictures' names.
+    and ``index`` the searches go to that index, whose ids must be the pictures' names. With ``words``, each
+    topic is searched by its class's name, or by the words that ``topics`` gives it.
     """
     if min(k, *cutoffs, 1 if queries is None else queries) < 1 or not 0 < beta < math.inf:
         raise UsageError("k, queries and the cutoffs must be at least 1, and beta a number above 0")
@@ -71,15 +76,19 @@ def evaluate(
         raise UsageError("--topics goes with --qrels")
     require("pytrec_eval")
     settings = settings or Settings()
+    choice = Choice(descriptors, encoder, settings)
     ranker: IndexRanker | FolderRanker
     if client is not None and index is not None:
-        ranker = IndexRanker(client, index, field, method, settings)
+        ranker = IndexRanker(client, index, field, method, choice.settings, descriptors)
     else:
-        ranker = FolderRanker(Path(folder or ""), method, settings, progress)
+        ranker = FolderRanker(Path(folder or ""), method, settings, progress, choice)
+        if words and not ranker.encoder:
+            raise UsageError("--words needs --descriptors default,neural")
 
-    labelled, failed = _read_labels(folder, qrels, topics)
+    labelled, failed = _read_labels(folder, qrels, topics, words)
     failed |= ranker.load(labelled.without(failed).pictures)
-    labelled = labelled.without(failed).sample(queries)
+    labelled = labelled.without(failed)
+    labelled = (labelled.by_class_names() if words and not qrels else labelled).sample(queries)
     if not labelled.topics:
         name, reason = next(iter(failed.items()))
         raise CbirError(
@@ -101,7 +110,7 @@ def evaluate(
 
 
 def _read_labels(
-    folder: Path | str | None, qrels: Path | str | None, topics: Path | str | None
+    folder: Path | str | None, qrels: Path | str | None, topics: Path | str | None, words: bool
 ) -> tuple[LabelledSet, dict[str, str]]:
     """The set, and those of its pictures that are already known to be unusable."""
     listing = None if folder is None else list_pictures(Path(folder))
@@ -109,7 +118,7 @@ def _read_labels(
     if qrels is None:
         labelled = classes_of(pictures or [])
     else:
-        labelled = read_qrels(Path(qrels), None if topics is None else Path(topics), pictures)
+        labelled = read_qrels(Path(qrels), None if topics is None else Path(topics), pictures, words=words)
     if listing is None:
         return labelled, {}
     unknown = labelled.pictures[len(listing.pictures) :]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from cbir_plugin.descriptors import neural
 from cbir_plugin.descriptors.table import DESCRIPTORS
 from cbir_plugin.errors import Cause, PictureError
 from cbir_plugin.json_text import Json
@@ -59,7 +60,7 @@ class FieldDraft:
         self.read: set[int] = set()
         self.errors: dict[int, PictureError] = {}
         self.missing = {at: reference for at, reference in references.items() if at < MAX_PICTURES}
-        self._names = configuration.stored
+        self._names, self._encoder = configuration.stored, configuration.needed_encoder
         self._digests = {at: reference_digest(reference) for at, reference in self.missing.items()}
         self._refetch = refetch
         self._old_causes: set[Cause] = set()
@@ -95,6 +96,8 @@ class FieldDraft:
             blob = blobs[self._digests[at]]
             sections = Description.unpack(blob).sections
             kept = {name: section for name, section in sections.items() if name in self._names}
+            if self._encoder and not kept.get(neural.NAME, b"").startswith(self._encoder.key):
+                kept.pop(neural.NAME, None)
             self.blobs[at] = blob if len(kept) == len(sections) else Description(kept).pack()
             if len(kept) == len(self._names) and not self._refetch:
                 del self.missing[at]

@@ -1,7 +1,6 @@
 """Reading and describing many pictures at once."""
 
 import concurrent.futures
-import os
 import re
 import threading
 import time
@@ -10,12 +9,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, Self
 
-from cbir_plugin.describing import describe
+from cbir_plugin.describing import describe_with
 from cbir_plugin.descriptors.frame import WORKING_AREA
-from cbir_plugin.errors import Cause, PictureError
+from cbir_plugin.errors import Cause, EncoderError, PictureError, TimeLimitError
 from cbir_plugin.images.decoding import is_large
 from cbir_plugin.ingest.draft import FieldDraft
 from cbir_plugin.ingest.workers import Workers
+from cbir_plugin.neural.encoder import Encoder
 from cbir_plugin.settings import Settings
 from cbir_plugin.sources.reader import Reader
 from cbir_plugin.sources.references import is_inline
@@ -24,7 +24,10 @@ from cbir_plugin.storage.configuration import Configuration
 _HOST = re.compile(r"(?:https?:)?//([^/?#]*)", re.IGNORECASE)
 _HOST_LANES = 7
 _POLL_SECONDS = 0.05
+_THREADS_FOR_A_NETWORK = 64  # Each waits with one picture, and together they fill its batches.
 _SPARE_LOCAL_THREADS = 2
+
+type _Outcome = bytes | PictureError | EncoderError | None
 
 
 class Processor:
@@ -36,7 +39,7 @@ class Processor:
     def __init__(self, reader: Reader, settings: Settings, *, processes: bool = False) -> None:
         self.reader = reader
         self.settings = settings
-        self.jobs = settings.jobs or os.process_cpu_count() or 1
+        self.jobs = settings.cores
         self._cores = threading.Semaphore(self.jobs)
         self._cores_for_large = threading.Semaphore(self.jobs)
         self._workers = Workers(self.jobs if processes else 0, self._cores, settings)
@@ -46,20 +49,23 @@ class Processor:
     def close(self) -> None:
         self._workers.close()
 
-    def blob(
-        self, reference: str, field: Configuration, deadline: float | None
-    ) -> bytes | PictureError | None:
+    def blob(self, reference: str, field: Configuration, deadline: float | None) -> _Outcome:
         """One picture's packed descriptors, or why it has none; None if the deadline came first."""
         try:
+            encoder = Encoder(field.needed_encoder, self.settings) if field.needed_encoder else None
             with self.reader.open(reference, base=field.base, deadline=deadline) as data:
-                if blob := self._workers.blob(data, field.stored):
+                if not encoder and (blob := self._workers.blob(data, field.stored)):
                     return blob
                 # A write's large picture may wait long for memory, and must not keep a core meanwhile.
                 large = deadline and is_large(data, WORKING_AREA, self.settings)
-                with self._cores_for_large if large else self._cores:
-                    if _is_past(deadline):
-                        return None
-                    return describe(data, descriptors=field.stored, settings=self.settings).pack()
+                core = self._cores_for_large if large else self._cores
+                return describe_with(
+                    encoder, data, field.stored, self.settings, deadline=deadline, core=core
+                ).pack()
+        except TimeLimitError:
+            return None
+        except EncoderError as error:
+            return EncoderError(str(error))
         except PictureError as error:
             if error.cause == Cause.TIMED_OUT and _is_past(deadline):
                 return None
@@ -71,7 +77,7 @@ class Started(NamedTuple):
 
     draft: FieldDraft
     position: int
-    future: Future[bytes | PictureError | None]
+    future: Future[_Outcome]
 
 
 class Session:
@@ -98,18 +104,21 @@ class Session:
 
     def start(self, drafts: Iterable[FieldDraft], field: Configuration) -> list[Started]:
         """Begin to read what the drafts miss, each distinct reference once."""
-        futures: dict[str, Future[bytes | PictureError | None]] = {}
+        futures: dict[str, Future[_Outcome]] = {}
         started = []
         for draft in drafts:
             for at, reference in draft.missing.items():
                 if reference not in futures:
-                    lane = self._lane(reference, field.base)
+                    lane = self._lane(reference, field)
                     futures[reference] = lane.submit(self._processor.blob, reference, field, self._deadline)
                 started.append(Started(draft, at, futures[reference]))
         return started
 
     def finish(self, started: list[Started], must_hurry: Callable[[], bool] = lambda: False) -> None:
-        """Wait for these pictures, until the deadline or ``must_hurry``, and settle those that came."""
+        """Wait for these pictures, until the deadline or ``must_hurry``, and settle those that came.
+
+        Afterwards it raises EncoderError if the network could not be run for one of them.
+        """
         waiting = [each.future for each in started]
         while waiting and not _is_past(self._deadline):
             if waiting[-1].done():
@@ -118,11 +127,18 @@ class Session:
                 break
             else:
                 concurrent.futures.wait(waiting[-1:], _POLL_SECONDS)
+        failure = None
         for draft, at, future in started:
-            if future.done() and (outcome := future.result()) is not None:
+            outcome = future.result() if future.done() else None
+            if isinstance(outcome, EncoderError):
+                failure = outcome
+            elif outcome is not None:
                 draft.settle(at, outcome)
+        if failure:
+            raise failure
 
-    def _lane(self, reference: str, base: str | None) -> ThreadPoolExecutor:
+    def _lane(self, reference: str, field: Configuration) -> ThreadPoolExecutor:
+        base = field.base
         host = _HOST.match(reference) or (base and not is_inline(reference) and _HOST.match(base))
         key = None
         if host:
@@ -132,6 +148,7 @@ class Session:
         if key not in self._lanes:
             processor = self._processor
             threads = processor.jobs + processor.settings.fetch_per_host if host else processor.local_threads
+            threads = max(threads, _THREADS_FOR_A_NETWORK if field.needed_encoder else 0)
             # Many writes that wait for one host share its connections, so each needs fewer threads.
             sharing = processor.sessions_by_host.setdefault(host[1] if host else "", set())
             sharing.add(self)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from cbir_plugin.engine.catalog import Catalog, Enabled
 from cbir_plugin.engine.connection import Engine
-from cbir_plugin.errors import CallerGoneError, CbirError
+from cbir_plugin.errors import CallerGoneError, CbirError, EncoderError
 from cbir_plugin.ingest.destinations import Destination, destination, present_sources
 from cbir_plugin.ingest.donors import borrow
 from cbir_plugin.ingest.draft import FieldDraft, stored_values
@@ -187,7 +187,10 @@ class Write:
                     except CbirError as error:
                         _log.warning("nothing was borrowed from %s: %s", configuration.donor, error)
                 started += session.start(drafts, configuration)
-            session.finish(started, must_hurry)
+            try:
+                session.finish(started, must_hurry)
+            except EncoderError as error:
+                _log.warning("new pictures stay pending: %s", error)
 
     def _still_enabled(self, groups: _Groups) -> _Groups:
         """The groups as they are configured now, after any retrain, rollover or ``disable``."""

@@ -4,7 +4,7 @@ import contextlib
 import json
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -27,7 +27,7 @@ from cbir_plugin.local.samples import write_samples
 from cbir_plugin.local.serving import Proxy, run_proxy
 from cbir_plugin.progress import Progress
 from cbir_plugin.ranking.query import warm_up
-from cbir_plugin.settings import Settings
+from cbir_plugin.settings import DEFAULT_ENCODER, Settings
 from cbir_plugin.storage.values import stored_name
 
 INDEX = "demo"
@@ -53,6 +53,8 @@ def run_demo(
     metadata: Path | None = None,
     port: int = Settings.port,
     version: str = DEFAULT_VERSION,
+    descriptors: Sequence[str] | None = None,
+    encoder: str | None = None,
     on_ready: Callable[[Ready], None],
     say: Callable[[str], None] = lambda line: None,
 ) -> NoReturn:
@@ -75,7 +77,17 @@ def run_demo(
         say("Loading the picture code; the first run also compiles it")
         warm_up()
         node.wait_until_ready()
-        proxy = _start_proxy(running, node.url, folder, port, say)
+        proxy = _start_proxy(
+            running,
+            port,
+            say,
+            "--url",
+            node.url,
+            "--allow",
+            str(folder),
+            "--allow-encoder",
+            encoder or DEFAULT_ENCODER,
+        )
 
         settings = Settings(url=node.url, allow=(str(folder),), batch_size=_BATCH, engine_timeout=60)
         engine = HttpEngine(settings)
@@ -95,7 +107,16 @@ def run_demo(
                 announce()
 
         configure_pillow(settings)
-        report = enable(engine, INDEX, IMAGE, base=str(folder), progress=advance, settings=settings)
+        report = enable(
+            engine,
+            INDEX,
+            IMAGE,
+            base=str(folder),
+            descriptors=descriptors,
+            encoder=encoder,
+            progress=advance,
+            settings=settings,
+        )
         if report.problem:
             raise CbirError(report.problem)
         say(_outcome(report, imported.skipped))
@@ -106,12 +127,9 @@ def run_demo(
             time.sleep(0.5)
 
 
-def _start_proxy(
-    running: contextlib.ExitStack, engine_url: str, folder: Path, port: int, say: Callable[[str], None]
-) -> Proxy:
+def _start_proxy(running: contextlib.ExitStack, port: int, say: Callable[[str], None], *flags: str) -> Proxy:
     def start(port: int) -> Proxy:
-        flags = ("--url", engine_url, "--allow", str(folder), "--workers", "1", "--port", str(port))
-        return running.enter_context(run_proxy(*flags))
+        return running.enter_context(run_proxy(*flags, "--workers", "1", "--port", str(port)))
 
     if port and free_port(port) == port:
         with contextlib.suppress(CbirError):  # Another demo may take the port first.

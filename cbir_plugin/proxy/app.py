@@ -12,6 +12,7 @@ from werkzeug.routing import PathConverter, Rule
 
 from cbir_plugin.engine.connection import OWN_CALL_HEADER, HttpEngine
 from cbir_plugin.errors import CbirError, EngineError, NotFoundError, UsageError
+from cbir_plugin.neural.encoder import service_home
 from cbir_plugin.proxy import page, searches, writes
 from cbir_plugin.proxy.bodies import release_body
 from cbir_plugin.proxy.context import Services
@@ -51,6 +52,7 @@ def create_app(settings: Settings) -> Flask:
     shared = app.extensions["cbir"] = Services(settings, engine=HttpEngine(settings, anonymous=True))
     # Made now, so that a wrong allow list stops the start, and no two threads each make their own.
     _ = shared.processor, shared.query_reader, shared.ranking_slots
+    service_home()
 
     monitor(app)
     app.url_value_preprocessor(_decode_segments)

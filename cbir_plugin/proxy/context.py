@@ -9,7 +9,7 @@ from flask import current_app, g, request
 
 from cbir_plugin.engine.connection import HttpEngine
 from cbir_plugin.ingest.processor import Processor
-from cbir_plugin.proxy.scratch import shared_folder
+from cbir_plugin.scratch import shared_folder
 from cbir_plugin.search.context import Resources
 
 HOP_BY_HOP = frozenset(

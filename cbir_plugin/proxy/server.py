@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 
 from cbir_plugin.engine.hiding import without_stored
 from cbir_plugin.errors import CbirError, UsageError
-from cbir_plugin.proxy.scratch import shared_folder
 from cbir_plugin.ranking.query import warm_up
+from cbir_plugin.scratch import shared_folder
 from cbir_plugin.settings import Settings
 
 _MOST_DEFAULT_WORKERS = 8

@@ -9,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cbir_plugin.descriptors import neural
 from cbir_plugin.descriptors.base import Floats, SketchedDescriptor
 from cbir_plugin.descriptors.prominence import prominence
 from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, DESCRIPTORS, look_up
+from cbir_plugin.neural.families import FAMILIES
 from cbir_plugin.ranking.alignment import Aligner
 from cbir_plugin.ranking.copy_score import copy_scores
 from cbir_plugin.sketch.model import SketchModel
 from cbir_plugin.storage.description import Description, Descriptions
+from cbir_plugin.storage.encoder import Checkpoint
 
 type Weights = Mapping[str, float]
 
@@ -52,10 +55,12 @@ class PictureExample(Example):
         """The picture, and its three quarter turns."""
         sections = {}
         for descriptor in look_up(model.descriptors):
-            assert isinstance(descriptor, SketchedDescriptor)
-            forms = [self.description[descriptor.name]]
-            for _ in range(3):
-                forms.append(descriptor.turn(forms[-1]))
+            held = self.description.sections.get(descriptor.name, bytes(descriptor.size))
+            forms = [np.frombuffer(held, np.uint8)]
+            for _ in range(3):  # A network's vector cannot be turned, and stays as it is.
+                forms.append(
+                    descriptor.turn(forms[-1]) if isinstance(descriptor, SketchedDescriptor) else forms[0]
+                )
             sections[descriptor.name] = np.array(forms)
         return model.project(sections, weights)
 
@@ -93,6 +98,28 @@ class ColorExample(Example):
         shares = np.sqrt(prominence(np.array([self.rgb]), candidates.sections["color"])[0])
         nothing = np.zeros_like(shares)
         return Comparison(shares, nothing, dict.fromkeys(weights, nothing) | {"color": shares})
+
+
+@dataclass(frozen=True, eq=False)
+class WordsExample(Example):
+    """Finds the pictures that some words describe, by the plain cosine of their vectors."""
+
+    vector: Floats
+    encoder: Checkpoint
+
+    def sketches(self, model: SketchModel, weights: Weights | None) -> Floats:
+        return model.word_sketches(self.vector)
+
+    def compare(self, candidates: Descriptions, weights: Weights) -> Comparison:
+        """Unrelated words give about 0.2 and fitting ones 0.6. None reaches the similarity of a copy."""
+        sections, key = candidates.sections[neural.NAME], self.encoder.key
+        unrelated, fitting = FAMILIES[self.encoder.family].word_cosines or (0, 1)
+        steps = (neural.vectors(sections, key, len(self.vector)) @ self.vector - unrelated) / (
+            fitting - unrelated
+        )
+        shares = (0.85 / (1 + 3.25 * 7.8**-steps) * neural.made_by(sections, key)).astype(np.float32)
+        nothing = np.zeros_like(shares)
+        return Comparison(shares, nothing, dict.fromkeys(weights, nothing) | {neural.NAME: shares})
 
 
 def similarity(description: Description, blobs: Sequence[bytes]) -> NDArray[np.float64]:

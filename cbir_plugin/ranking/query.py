@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_plugin.describing import sample_description
+from cbir_plugin.descriptors import neural
 from cbir_plugin.descriptors.base import Floats
-from cbir_plugin.descriptors.table import look_up
+from cbir_plugin.descriptors.table import default_weights, look_up
 from cbir_plugin.errors import UsageError
 from cbir_plugin.ranking.diffusion import support
-from cbir_plugin.ranking.examples import EVEN_WEIGHTS, Example, PictureExample, Weights
+from cbir_plugin.ranking.examples import EVEN_WEIGHTS, Example, PictureExample, Weights, WordsExample
 from cbir_plugin.ranking.probes import Probe, candidate_count
 from cbir_plugin.sketch.model import SketchModel
+from cbir_plugin.sketch.projection import unit
 from cbir_plugin.storage.description import REQUIRED, Descriptions
 
 LIKELY_COPY = 0.75
@@ -29,7 +31,10 @@ _COMPARED = 2
 _TURN_PENALTY = 0.1
 _SUPPORT_WEIGHT = 2
 _MOST_DIFFUSED = 1000
-_SLIGHT_WEIGHT = 0.06
+_WORDS_SHARE = 0.6
+"""How far words in ``like`` or ``unlike`` move the relevance that a picture in ``like`` gives."""
+_SLIGHT_WEIGHT = 0.36
+"""A descriptor with less than this share of its usual weight is as good as left out."""
 _MANY_CANDIDATES = 1000
 _CHUNK = 2048
 
@@ -62,7 +67,10 @@ class _Matches(NamedTuple):
 
 
 class Query:
-    """``weights`` names every descriptor that ranks; without it, each default counts once."""
+    """``weights`` names every descriptor that ranks; without it, each default counts once.
+
+    Beside a picture, words say what else its matches should or should not show: "this, but in leather".
+    """
 
     def __init__(
         self,
@@ -78,6 +86,15 @@ class Query:
         sketched = sum(self._weights.get(name, 0) for name in model.descriptors)
         self._sketch_share = _SKETCH_SHARE * sketched
         self._sketch_weights = self._weights if sketched else None
+        words = [neural.NAME for example in (*like, *unlike) if isinstance(example, WordsExample)]
+        self._names = list({*REQUIRED, *model.descriptors, *self._weights, *words})
+        self._steering: list[tuple[WordsExample, int]] = []
+        if any(isinstance(example, PictureExample) for example in like):
+            sides = [(example, 1) for example in like] + [(example, -1) for example in unlike]
+            self._steering = [(each, sign) for each, sign in sides if isinstance(each, WordsExample)]
+            like, unlike = (
+                [each for each in side if not isinstance(each, WordsExample)] for side in (like, unlike)
+            )
         self._like, self._unlike = (
             [(example, example.sketches(model, self._sketch_weights)) for example in side]
             for side in (like, unlike)
@@ -85,15 +102,25 @@ class Query:
         self._is_picture = np.array([isinstance(example, PictureExample) for example in like])
 
     def probes(self) -> list[Probe]:
-        """One for each example in ``like``."""
-        return [Probe.of(self._model, sketches) for _, sketches in self._like]
+        """One for each example in ``like`` and, if words steer them, one more for each as it is steered."""
+        sketches = [forms for _, forms in self._like]
+        if self._steering:
+            push = sum(sign * words.sketches(self._model, None) for words, sign in self._steering)
+            sketches += [unit(forms[:1] + push) for forms in sketches]
+        return [Probe.of(self._model, forms) for forms in sketches]
 
     def candidate_count(self, k: int) -> int:
         """How many documents to fetch for each probe.
 
         A code blends all the model's descriptors, so a search by only some of them needs more candidates.
         """
-        by_all = min(self._weights.get(name, 0) for name in self._model.descriptors) >= _SLIGHT_WEIGHT
+        usual = _shares(default_weights(self._model.descriptors))
+        pictures = [example for example, _ in self._like if isinstance(example, PictureExample)]
+        by_all = all(
+            self._weights.get(name, 0) >= _SLIGHT_WEIGHT * share
+            and all(name in example.description.sections for example in pictures)
+            for name, share in usual.items()
+        )
         return candidate_count(k if by_all and self._is_picture.all() else max(k, _MANY_CANDIDATES))
 
     def rank(
@@ -128,9 +155,18 @@ class Query:
             candidates, sketches = self._read(blobs[start : start + _CHUNK])
             like = self._match(self._like, candidates, sketches)
             unlike = self._match(self._unlike, candidates, sketches) if self._unlike else like
-            chunks.append((candidates.intact, np.maximum(unlike.relevance - like.relevance, 0), *like))
+            aversion = np.maximum(unlike.relevance - like.relevance, 0)
+            chunks.append((candidates.intact, aversion, *self._steered(like, candidates)))
         usable, aversion, *columns = map(np.concatenate, zip(*chunks, strict=True))
         return usable, _Matches(*columns), aversion, sketches if len(chunks) == 1 else None
+
+    def _steered(self, matches: _Matches, candidates: Descriptions) -> _Matches:
+        """The matches, more relevant as they show the words of ``like``, and less for those of ``unlike``."""
+        if not self._steering:
+            return matches
+        fits = [sign * words.compare(candidates, {}).overall for words, sign in self._steering]
+        fit = np.max(fits, axis=0).clip(0) + np.min(fits, axis=0).clip(max=0)
+        return matches._replace(relevance=(1 - _WORDS_SHARE) * matches.relevance + _WORDS_SHARE * fit)
 
     def _diffuse(
         self,
@@ -149,7 +185,7 @@ class Query:
         return np.where(self._is_picture[matches.example], gains, matches.relevance)
 
     def _read(self, blobs: Sequence[bytes]) -> tuple[Descriptions, Floats]:
-        candidates = Descriptions.unpack(blobs, list({*REQUIRED, *self._model.descriptors, *self._weights}))
+        candidates = Descriptions.unpack(blobs, self._names)
         return candidates, self._model.project(candidates.sections, self._sketch_weights)
 
     def _match(

@@ -17,6 +17,7 @@ from cbir_plugin.json_text import as_list
 from cbir_plugin.ranking.fusion import COMBINATIONS, NORMALIZATIONS, Fusion
 
 DEFAULT_K = 200
+_LONGEST_TEXT = 1000
 NAMED_FUSIONS = {"score": Fusion("max"), "rrf": Fusion("rrf", "rrf")} | {
     name: Fusion(name) for name in NORMALIZATIONS if name != "rrf"
 }
@@ -51,11 +52,12 @@ def option_names(model: type[BaseModel]) -> list[str]:
 
 
 class ExampleOptions(_Options):
-    """One picture or colour to compare with."""
+    """One picture, colour or text to compare with."""
 
     image: str | None = None
     url: str | None = None
     color: str | None = None
+    text: str | None = None
     doc_id: str | None = Field(default=None, alias="_id", min_length=1)
     index: str | None = Field(default=None, alias="_index")
     routing: str | None = Field(default=None, validation_alias=AliasChoices("routing", "_routing"))
@@ -64,12 +66,17 @@ class ExampleOptions(_Options):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if sum(source is not None for source in (self.image, self.url, self.color, self.doc_id)) != 1:
-            raise ValueError("needs exactly one of: image, url, color, _id")
+        if (
+            sum(source is not None for source in (self.image, self.url, self.color, self.text, self.doc_id))
+            != 1
+        ):
+            raise ValueError("needs exactly one of: image, url, color, text, _id")
         if self.doc_id is None and (self.index, self.routing, self.picture) != (None, None, None):
             raise ValueError("takes _index, routing and picture only with _id")
-        if self.color is not None and self.crop is not None:
-            raise ValueError("cannot crop a color")
+        if self.crop is not None and (self.color, self.text) != (None, None):
+            raise ValueError("cannot crop a color or a text")
+        if self.text is not None and not 0 < len(self.text.strip()) <= _LONGEST_TEXT:
+            raise ValueError(f"needs a text of 1 to {_LONGEST_TEXT} characters that is not blank")
         return self
 
 

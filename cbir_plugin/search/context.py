@@ -9,15 +9,20 @@ from functools import cached_property
 from cachetools import LRUCache
 
 from cbir_plugin.caches import SharedCache
-from cbir_plugin.engine.catalog import Catalog, choose_fields
+from cbir_plugin.descriptors import neural
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS
+from cbir_plugin.engine.catalog import Catalog, choose_fields, enabled_fields
+from cbir_plugin.engine.connection import Engine
 from cbir_plugin.engine.target import Target
 from cbir_plugin.errors import CorruptDataError, LimitError, NotFoundError
+from cbir_plugin.neural.families import FAMILIES
 from cbir_plugin.search.freshness import Checkpoints
 from cbir_plugin.search.scope import Scope
 from cbir_plugin.settings import Settings
 from cbir_plugin.sketch.model import SketchModel
 from cbir_plugin.sources.reader import Reader
 from cbir_plugin.storage.configuration import Configuration
+from cbir_plugin.storage.encoder import Checkpoint
 
 _CACHED_INDICES = 100_000
 
@@ -59,6 +64,22 @@ class SearchedField:
     damage: str | None
     """What is wrong, when settings or a model cannot be read."""
 
+    @cached_property
+    def descriptors(self) -> list[str]:
+        """Those that rank in every index. Two encoders' vectors are never compared, so then neither ranks."""
+        configurations = [each for each in self.indices.values() if each]
+        names = (
+            set.intersection(*(set(each.descriptors) for each in configurations)) if configurations else set()
+        )
+        if len({each.encoder and each.encoder.digest for each in configurations}) > 1:
+            names.discard(neural.NAME)
+        return sorted(names) or list(DEFAULT_DESCRIPTORS)
+
+    @property
+    def encoder(self) -> Checkpoint | None:
+        encoders = (each.encoder for each in self.indices.values() if each)
+        return next(encoders) if neural.NAME in self.descriptors else None
+
 
 @dataclass
 class Context:
@@ -88,9 +109,6 @@ class Context:
         if value > self.settings.max_k:
             raise LimitError(f"[{name}] is {value}, and may be at most {self.settings.max_k} (max_k)")
         return value
-
-    def check_time(self) -> None:
-        self.target.engine.seconds_left()
 
     def check_access(self) -> None:
         """Let the engine refuse a caller who may not search, before any picture is fetched or decoded."""
@@ -126,3 +144,16 @@ class Context:
                     f"[{entry.index_name}] cannot be searched by picture until `cbir sync` is run: {error}"
                 )
         return SearchedField(name, indices, list(models.values()), damage)
+
+
+def reads_words(engine: Engine, name: str, field: str | None) -> bool:
+    """Whether words can be an example in a search of these indices."""
+    catalog, enabled = (
+        Catalog(),
+        [each for each in enabled_fields(engine, name) if field in (None, each.field)],
+    )
+    indices = {each.index_name: catalog.configuration(engine, each.configuration_id) for each in enabled}
+    encoder = SearchedField(field or "", dict(indices), [], None).encoder
+    return len({each.field for each in enabled}) == 1 and bool(
+        encoder and FAMILIES[encoder.family].word_cosines
+    )

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from PIL import ImageColor
 
-from cbir_plugin.describing import describe
+from cbir_plugin.describing import describe_with
+from cbir_plugin.descriptors import neural
 from cbir_plugin.engine.documents import DocKey
 from cbir_plugin.errors import Cause, CorruptDataError, NotFoundError, PictureError, UsageError
 from cbir_plugin.images.geometry import check_crop
 from cbir_plugin.json_text import Json
-from cbir_plugin.ranking.examples import ColorExample, Example, PictureExample
+from cbir_plugin.neural.encoder import Encoder
+from cbir_plugin.ranking.examples import ColorExample, Example, PictureExample, WordsExample
 from cbir_plugin.search.clauses import ExampleOptions
 from cbir_plugin.search.context import Context, SearchedField
 from cbir_plugin.sources.reader import Reader
@@ -28,12 +31,14 @@ class ExampleReader:
         self.keys: list[DocKey] = []
 
     def describe(self, option: str, examples: Sequence[ExampleOptions]) -> list[Example]:
-        """One example for each picture or colour. An error says which example it is about."""
+        """One example for each picture, colour or text. An error says which example it is about."""
         found: list[Example] = []
         for at, example in enumerate(examples):
             try:
                 if example.color is not None:
                     found.append(ColorExample(_rgb(example.color)))
+                elif example.text is not None:
+                    found.append(self._words(example.text))
                 else:
                     found += map(PictureExample, self._pictures(example))
             except PictureError as error:
@@ -41,6 +46,17 @@ class ExampleReader:
             except (UsageError, NotFoundError) as error:
                 raise type(error)(f"[visual.{option}[{at}]] {error}") from None
         return found
+
+    def _words(self, text: str) -> WordsExample:
+        if not self._field.encoder:
+            raise UsageError(
+                "words need the neural descriptor, with one encoder in every index that is searched; "
+                "run `cbir reindex INDEX --descriptors default,neural`"
+            )
+        self._context.check_access()
+        plain = " ".join(text.encode(errors="replace").decode().split())
+        vector = Encoder(self._field.encoder, self._context.settings).words(plain, self._context.deadline)
+        return WordsExample(vector, self._field.encoder)
 
     def _pictures(self, example: ExampleOptions) -> list[Description]:
         if example.crop:
@@ -101,7 +117,7 @@ class ExampleReader:
         with suppress(CorruptDataError):
             for picture in unpack_pictures(value):
                 description = Description.unpack(picture.blob)
-                if set(self._descriptors) <= set(description.names):
+                if set(self._descriptors) - {neural.NAME} <= set(description.names):
                     found[picture.digest] = description
         return found
 
@@ -110,10 +126,12 @@ class ExampleReader:
             return self._describe(data, example)
 
     def _describe(self, data: bytes, example: ExampleOptions) -> Description:
-        self._context.check_time()
-        return describe(
-            data, descriptors=self._descriptors, crop=example.crop, settings=self._context.settings
-        )
+        """An example by ``_id`` never loads the network, unless it is cropped."""
+        context, checkpoint = self._context, self._field.encoder
+        encodes = neural.NAME in self._descriptors and (example.doc_id is None or example.crop)
+        encoder = Encoder(checkpoint, context.settings) if checkpoint and encodes else None
+        options: dict[str, Any] = {"crop": example.crop, "deadline": context.deadline, "is_search": True}
+        return describe_with(encoder, data, self._descriptors, context.settings, **options)
 
 
 def _rgb(text: str) -> tuple[int, int, int]:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS
+from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, default_weights
 from cbir_plugin.engine.documents import DocKey, keys_filter
 from cbir_plugin.errors import ChangedError, CorruptDataError, IndexStateError, LimitError, UsageError
 from cbir_plugin.json_text import Json
+from cbir_plugin.ranking.examples import WordsExample
 from cbir_plugin.ranking.query import Query
 from cbir_plugin.search.candidates import Candidate, EligibleDocuments
 from cbir_plugin.search.clauses import Visual
@@ -72,6 +73,11 @@ class Matcher:
             and eligible.has_other_models(self.field.models)
         ):
             damage = "the index has been retrained since this point in time was opened; open a new one"
+        blind = any(model.encoder_key is None for model in self.field.models)
+        if not damage and blind and all(isinstance(example, WordsExample) for example in self._like):
+            damage = (
+                "the index's model was fitted without the network's vectors; run `cbir reindex --retrain`"
+            )
         if damage:
             try:
                 return eligible.everything(settings.exact_limit)
@@ -198,11 +204,9 @@ def choose(
 
 
 def _weights(clause: Visual, field: SearchedField) -> dict[str, float]:
-    sets = [set(stored.descriptors) for stored in field.indices.values() if stored]
-    ranking = set.intersection(*sets) if sets else set()
     if clause.weights is None:
-        return dict.fromkeys(sorted(ranking) or DEFAULT_DESCRIPTORS, 1.0)
-    stored = sorted(ranking.union(DEFAULT_DESCRIPTORS))
+        return default_weights(field.descriptors)
+    stored = sorted({*field.descriptors, *DEFAULT_DESCRIPTORS})
     if unknown := [name for name in clause.weights if name not in stored]:
         raise UsageError(
             f"[visual.weights] [{unknown[0][:100]}] is not stored here; these are: {', '.join(stored)}"

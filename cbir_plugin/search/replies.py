@@ -9,6 +9,7 @@ _KINDS: dict[type[errors.CbirError], tuple[int, str]] = {
     errors.PictureError: (400, "picture_exception"),
     errors.NotFoundError: (404, "resource_not_found_exception"),
     errors.IndexStateError: (409, "illegal_state_exception"),
+    errors.EncoderError: (409, "encoder_exception"),
     errors.CorruptDataError: (409, "illegal_state_exception"),
     errors.CallerGoneError: (400, "incomplete_request_exception"),
     errors.BusyError: (429, "rejected_execution_exception"),

@@ -11,11 +11,22 @@ from itertools import pairwise, starmap
 import numpy as np
 from numpy.typing import NDArray
 
+from cbir_plugin.descriptors import neural
 from cbir_plugin.descriptors.base import Bytes, Floats
 from cbir_plugin.json_text import Json
-from cbir_plugin.sketch.fitting import SWATCH_LEVELS, fit_blocks, fit_cells, fit_joint, fit_swatches, nearest
-from cbir_plugin.sketch.projection import PAPERS_INPUTS, Input, Projection
+from cbir_plugin.sketch.fitting import (
+    SWATCH_LEVELS,
+    fit_blocks,
+    fit_cells,
+    fit_joint,
+    fit_slopes,
+    fit_swatches,
+    fit_vector_axes,
+    nearest,
+)
+from cbir_plugin.sketch.projection import PAPERS_INPUTS, Input, Projection, Sketcher, VectorProjection, unit
 from cbir_plugin.storage.description import REQUIRED, Descriptions, is_intact
+from cbir_plugin.storage.encoder import Checkpoint
 from cbir_plugin.storage.model import StoredModel
 from cbir_plugin.storage.values import CODE_BYTES
 
@@ -25,6 +36,7 @@ _LEAST_TO_PROJECT = 100  # On fewer pictures, the built-in projection does bette
 _MOST_CELLS = 4096
 _PICTURES_A_CELL = 4
 _BATCH = 2048
+_WORD_RIDGE = 1
 
 
 class SketchModel:
@@ -37,9 +49,16 @@ class SketchModel:
     def __init__(self, stored: StoredModel) -> None:
         self.id, self.population, self.to_json = stored.id, stored.population, stored.to_json
         arrays = {name: array.astype(np.float32) for name, array in stored.arrays.items()}
-        inputs = PAPERS_INPUTS if stored.inputs is None else tuple(starmap(Input, stored.inputs["blocks"]))
-        self.descriptors = tuple(dict.fromkeys(each.descriptor for each in inputs))
-        self.project = Projection.of(inputs, arrays)
+        inputs = stored.inputs or {"blocks": PAPERS_INPUTS}
+        self.encoder_key = bytes.fromhex(inputs["encoder"]) if "encoder" in inputs else None
+        self.project = Sketcher(
+            Projection.of(tuple(starmap(Input, inputs["blocks"])), arrays),
+            VectorProjection(self.encoder_key, arrays["vector_mean"], arrays["vector_axes"])
+            if self.encoder_key
+            else None,
+        )
+        self.descriptors = self.project.descriptors
+        self._word_slopes = arrays.get("word_slopes")
         self._centres, self._swatches = arrays["centres"], arrays["swatches"]
         self.cell_shares = arrays["counts"].astype(np.float64) / arrays["counts"].sum(dtype=np.float64)
 
@@ -62,25 +81,28 @@ class SketchModel:
         *,
         joint: bool = True,
         inputs: tuple[Input, ...] = PAPERS_INPUTS,
+        encoder: Checkpoint | None = None,
     ) -> SketchModel:
         """Fit a model to a sample of an index of ``population`` pictures. The blobs' order does not matter.
 
         ``joint=False`` learns nothing from neighbours, for a sample that is unlike the pictures to come.
+        The vectors of ``encoder`` join the sketch, if enough pictures have one.
         """
         # A blob ends with its checksum, so this order is both fixed and as good as random.
         sample = sorted(filter(is_intact, blobs), key=lambda blob: (blob[-4:], blob))[:FIT_SAMPLE]
         if not sample:
             return cls.builtin()
-        batch = Descriptions.unpack(sample, [*REQUIRED, *(each.descriptor for each in inputs)])
+        batch = Descriptions.unpack(sample, [*REQUIRED, neural.NAME, *(each.descriptor for each in inputs)])
         distinct = np.array([True, *(one != other for one, other in pairwise(sample))])
         sections = {name: rows[distinct] for name, rows in batch.sections.items()}
         if distinct.sum() < _LEAST_TO_PROJECT:
-            projection = cls.builtin().project
+            projection = cls.builtin().project.papers
         else:
             projection = fit_blocks(inputs, sections)
             if joint:
                 projection = replace(projection, joint=fit_joint(projection(sections)))
-        sketches = projection(batch.sections)
+        sketcher = Sketcher(projection, _fit_vectors(sections[neural.NAME], encoder) if encoder else None)
+        sketches = sketcher(batch.sections)
         cells = min(16 * population**0.5, distinct.sum() / _PICTURES_A_CELL, _MOST_CELLS)
         centres = fit_cells(sketches[distinct], max(round(cells), 1))
         counts = np.bincount(nearest(sketches, centres), minlength=len(centres))
@@ -90,7 +112,13 @@ class SketchModel:
             "counts": counts[counts > 0],
             "swatches": swatches,
         }
-        named = None if projection.inputs == PAPERS_INPUTS else {"blocks": list(map(list, projection.inputs))}
+        blocks = {"blocks": list(map(list, projection.inputs))}
+        named: Json | None = None if projection.inputs == PAPERS_INPUTS else blocks
+        if side := sketcher.vectors:
+            vectors = neural.vectors(sections[neural.NAME], side.key, len(side.mean))
+            slopes = fit_slopes(sketches[distinct], vectors.T, _WORD_RIDGE)
+            arrays |= {"vector_mean": side.mean, "vector_axes": side.axes, "word_slopes": slopes}
+            named = blocks | {"encoder": side.key.hex()}
         return cls(
             StoredModel(int(population), named, {name: each.astype("<f2") for name, each in arrays.items()})
         )
@@ -113,9 +141,26 @@ class SketchModel:
         shares = np.maximum(1 - np.abs(np.array(rgb)[:, None] - SWATCH_LEVELS) / SWATCH_LEVELS[1], 0)
         return (np.einsum("r,g,b->rgb", *shares).reshape(1, -1) @ self._swatches).astype(np.float32)
 
+    def word_sketches(self, vector: Floats) -> Floats:
+        """A sketch, shaped (1, width), near those of the pictures whose vectors are nearest to some words'.
+
+        Words lie far from all pictures, so projecting them as a picture would find less.
+        """
+        if self._word_slopes is None or len(self._word_slopes) != len(vector):
+            return np.zeros((1, self._centres.shape[1]), np.float32)
+        return unit(vector[None] @ self._word_slopes, 1e-12)
+
     def cell_cosines(self, sketches: Floats) -> Floats:
         """How near each sketch is to each cell's centre, shaped (n, cells)."""
         return (self._centres @ sketches.T).T
+
+
+def _fit_vectors(sections: Bytes, encoder: Checkpoint) -> VectorProjection | None:
+    vectors = neural.vectors(sections[neural.made_by(sections, encoder.key)], encoder.key, encoder.width)
+    if len(vectors) < _LEAST_TO_PROJECT:
+        return None
+    mean = vectors.mean(axis=0)
+    return VectorProjection(encoder.key, mean, fit_vector_axes(vectors - mean))
 
 
 @cache

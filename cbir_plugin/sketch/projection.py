@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from cbir_plugin.descriptors import neural
 from cbir_plugin.descriptors.base import Bytes, Floats, SketchedDescriptor
 from cbir_plugin.descriptors.table import DESCRIPTORS
 
@@ -25,6 +26,8 @@ PAPERS_INPUTS = (
     *(Input("covariance", 160, 3.0), Input("edges", 64, 1.5), Input("layout", 32, 0.4)),
 )
 """What a model of format 1 reads. Stored models depend on it, so it never changes."""
+_VECTOR_SHARE = 2 / 3
+"""The network's share in the codes and cells that are stored, so it never changes either."""
 _FAINT = 0.1  # A whitened block is about 1 long. One much shorter than this is noise, and stays short.
 
 
@@ -70,3 +73,43 @@ class Projection:
     def of(cls, inputs: tuple[Input, ...], arrays: Mapping[str, Floats]) -> Projection:
         means, axes = (tuple(arrays[f"{kind}{at}"] for at in range(len(inputs))) for kind in ("mean", "axes"))
         return cls(inputs, means, axes, arrays.get("joint"))
+
+
+@dataclass(frozen=True)
+class VectorProjection:
+    """The network's part of a sketch, from the vectors of the encoder with this ``key``."""
+
+    key: bytes
+    mean: Floats
+    axes: Floats
+
+    def __call__(self, sections: Bytes) -> Floats:
+        """A row of zeros for a picture that has no such vector."""
+        centred = neural.vectors(sections, self.key, len(self.mean)) - self.mean
+        return unit(centred @ self.axes) * neural.made_by(sections, self.key)[:, None]
+
+
+@dataclass(frozen=True)
+class Sketcher:
+    """The papers' descriptors and, where there is one, the network's vector, side by side."""
+
+    papers: Projection
+    vectors: VectorProjection | None = None
+
+    @property
+    def descriptors(self) -> tuple[str, ...]:
+        names = [each.descriptor for each in self.papers.inputs] + [neural.NAME] * bool(self.vectors)
+        return tuple(dict.fromkeys(names))
+
+    def __call__(self, sections: Mapping[str, Bytes], weights: Mapping[str, float] | None = None) -> Floats:
+        """One sketch for each row of the sections. Each side's share of the cosine is that of its weights."""
+        sketches = self.papers(sections, weights)
+        if self.vectors is None:
+            return sketches
+        share = (
+            _VECTOR_SHARE
+            if weights is None
+            else weights.get(neural.NAME, 0) / sum(weights.get(name, 0) for name in self.descriptors)
+        )
+        parts = [sketches * (1 - share) ** 0.5, self.vectors(sections[neural.NAME]) * share**0.5]
+        return unit(np.concatenate(parts, axis=1))

@@ -1,14 +1,16 @@
 """How one field is described: an immutable document of the catalogue, named by a hash of its content."""
 
 import hashlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 import orjson
 
+from cbir_plugin.descriptors import neural
 from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, look_up
 from cbir_plugin.errors import CorruptDataError, LaterReleaseError
 from cbir_plugin.json_text import Json
+from cbir_plugin.storage.encoder import Checkpoint
 
 _NEWEST_VERSION = 2
 _TUPLES = ("descriptors", "models", "upcoming")
@@ -35,6 +37,20 @@ class Configuration:
         """The descriptors that each picture's blob should hold."""
         wanted = look_up([*DEFAULT_DESCRIPTORS, *self.descriptors, *self.upcoming])
         return tuple(descriptor.name for descriptor in wanted)
+
+    @property
+    def encoder(self) -> Checkpoint | None:
+        """The network behind ``neural``. It stays here until no document or model has its vectors."""
+        return Checkpoint(**self.additions["encoder"]) if "encoder" in self.additions else None
+
+    @property
+    def needed_encoder(self) -> Checkpoint | None:
+        """The same, if new pictures should get its vector."""
+        return self.encoder if neural.NAME in self.stored else None
+
+    def with_encoder(self, encoder: Checkpoint | None) -> Configuration:
+        others = {name: value for name, value in self.additions.items() if name != "encoder"}
+        return replace(self, additions=others | ({"encoder": asdict(encoder)} if encoder else {}))
 
     @property
     def version(self) -> int:

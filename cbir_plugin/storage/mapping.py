@@ -27,7 +27,9 @@ def field_mapping(field: str, configuration: Configuration | None = None, *, rem
     if configuration:
         later = {_VERSION_1_META: content_id(STOP_SIGN), _LATER_META: configuration.id}
         parts["blob"]["meta"] = {_VERSION_1_META: configuration.id} if configuration.version == 1 else later
-        spare = compact([configuration.base, configuration.descriptors])
+        spare = compact(
+            [configuration.base, configuration.descriptors, *filter(None, [configuration.additions])]
+        )
         pieces = [spare[at : at + _META_LENGTH] for at in range(0, len(spare), _META_LENGTH)]
         for (part, key), piece in zip(_SPARE_SLOTS, pieces, strict=False):
             parts[part].setdefault("meta", {})[key] = piece
@@ -44,10 +46,10 @@ def spare_configuration(mapping: Json, field: str) -> Configuration | None:
     parts = mapped(mapping, f"{ROOT}.{field}").get("properties", {})
     spare = "".join(parts.get(part, {}).get("meta", {}).get(key, "") for part, key in _SPARE_SLOTS)
     try:
-        base, descriptors = json.loads(spare)
+        base, descriptors, *later = json.loads(spare)
     except ValueError:
         return None
-    return Configuration(base, tuple(descriptors), ())
+    return Configuration(base, tuple(descriptors), (), additions=later[0] if later else {})
 
 
 def lineage(mapping: Json, name: str) -> list[Json]:

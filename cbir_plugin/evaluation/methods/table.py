@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError, validate_call
 
+from cbir_plugin.descriptors import neural
 from cbir_plugin.descriptors.table import DEFAULT_DESCRIPTORS, DESCRIPTORS
 from cbir_plugin.errors import UsageError
 from cbir_plugin.evaluation.methods import coefficients, colors, mixtures, textures
@@ -44,7 +45,7 @@ _FROM_THE_PAPERS: tuple[Callable[..., Method[Any]], ...] = (
     textures.mrsar,
 )
 METHODS = {make.__name__: make for make in _FROM_THE_PAPERS} | {
-    name: _optional(name) for name in DESCRIPTORS if name not in DEFAULT_DESCRIPTORS
+    name: _optional(name) for name in DESCRIPTORS if name not in (*DEFAULT_DESCRIPTORS, neural.NAME)
 }
 
 

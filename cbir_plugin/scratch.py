@@ -1,4 +1,4 @@
-"""A temporary folder that the workers of one proxy share."""
+"""A temporary folder that a process shares with its children."""
 
 import atexit
 import os

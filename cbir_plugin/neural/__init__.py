@@ -1,0 +1,1 @@
+"""Running a neural network, in a process of its own. Only ``network.py`` needs the ``neural`` extra."""
