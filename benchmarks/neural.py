@@ -30,6 +30,7 @@ from cbir_plugin.ingest.draft import FieldDraft, stored_values
 from cbir_plugin.json_text import Json
 from cbir_plugin.neural.encoder import Encoder, identify
 from cbir_plugin.neural.files import locate
+from cbir_plugin.ranking.probes import Probe
 from cbir_plugin.settings import DEFAULT_ENCODER, DEFAULT_SETTINGS, MEGABYTE
 from cbir_plugin.storage.description import Description
 from cbir_plugin.storage.state import Stored
@@ -142,7 +143,7 @@ class Bench:
             shares = (f"{100 * np.mean(np.array(values) >= bar):.1f}" for bar in _THRESHOLDS)
             yield title, f"{np.median(values):.2f}", *shares
 
-    def pooled(self) -> tuple[str, list[str]]:
+    def pooled(self) -> tuple[str, dict[str, bytes]]:
         """Every picture in one index, with the descriptors that the sets' own indices hold."""
         index, engine = "bench-neural-pooled", self.rig.engine
         blobs = {
@@ -160,17 +161,24 @@ class Bench:
                 lines += [{"index": {"_id": name}}, {"image": name, ROOT: {"image": value}}]
             engine.call("POST", f"/{index}/_bulk", ndjson(lines), {"refresh": "true"})
             reindex(engine, index, retrain=True)
-        return index, list(blobs)
+        return index, blobs
 
     def recall(self) -> Iterator[Row]:
-        index, names = self.pooled()
+        """A search by words widens its scan to 1,000 codes. The last column holds it to 3%."""
+        index, blobs = self.pooled()
+        names, model = list(blobs), index_fields(self.rig.engine, index, "image")[0].model
+        cells = dict(zip(names, model.encode(list(blobs.values()))[1], strict=True))
         budget, chance, count = round(_SCANNED * len(names)), random.Random(0), self.rig.options.queries // 5
-        yield f"Against `exact`, with {budget} of {len(names):,} codes scanned", "Recall@10"
+        yield (
+            "Recall@10",
+            f"With a `scan_budget` of {budget} in {len(names):,}",
+            "In the first 3% of the codes",
+        )
         classes = {n.split("/")[1] for n in names if not n.startswith("corel5k")}
         titles = sorted(self.column("fashion", "title").values())
         examples = {
             "Pictures": [{"_id": name} for name in chance.sample(names, count)],
-            "Classes' names": [{"text": name} for name in chance.sample(sorted(classes), min(count, 60))],
+            "Classes' names": [{"text": name} for name in sorted(classes)],
             "Products' titles": [{"text": title} for title in chance.sample(titles, count)],
         }
         with self.rig.proxy("--scan-budget", str(budget)) as proxy:
@@ -179,9 +187,16 @@ class Bench:
             def best(like: Json, *, exact: bool) -> set[str]:
                 return {hit["_id"] for hit in http.hits(index, {"visual": {"like": like, "exact": exact}})}
 
+            def recalls(like: Json) -> tuple[float, float]:
+                truth = best(like, exact=True)
+                found = len(best(like, exact=False) & truth) / len(truth)
+                if "text" not in like:
+                    return found, found
+                probe = Probe.of(model, model.word_sketches(self.encoder.words(like["text"])))
+                return found, np.isin([cells[name] for name in truth], probe.leading(model, _SCANNED)).mean()
+
             for title, likes in examples.items():
-                found = [len(best(like, exact=False) & best(like, exact=True)) / 10 for like in likes]
-                yield title, f"{np.mean(found):.3f}"
+                yield title, *(f"{mean:.3f}" for mean in np.mean(list(map(recalls, likes)), axis=0))
 
     def encoding(self) -> Iterator[Row]:
         """From a file's bytes to a vector, on every core. transformers gets the better of two batch sizes."""
@@ -255,7 +270,7 @@ class Bench:
 
 
 if __name__ == "__main__":
-    with open_rig(__doc__, queries=500, documents=1_000_000) as rig, rig.proxy() as proxy:
+    with open_rig(__doc__, queries=300, documents=1_000_000) as rig, rig.proxy() as proxy:
         bench = Bench(rig, Http(proxy.url))
         for measured in (
             bench.quality,

@@ -1,7 +1,8 @@
 """A neural network's vector of the picture.
 
 The section is the key of the encoder (4 bytes), that encoder's typical distance between unrelated photos
-(1 byte, in 200ths), and the vector as signed bytes. ``cbir_plugin.neural`` runs the network.
+(1 byte, in 200ths), and the square roots of the vector's values as signed bytes. A few values are far larger than
+the rest, which plain bytes would leave too few steps. ``cbir_plugin.neural`` runs the network.
 """
 
 import numpy as np
@@ -17,7 +18,7 @@ _TYPICAL_STEPS = 200
 
 
 def pack(vector: Floats, key: bytes, typical: float) -> bytes:
-    levels = np.rint(vector * (127 / np.abs(vector).max())).astype(np.int8)
+    levels = np.rint(127 * np.sign(vector) * np.sqrt(np.abs(vector) / np.abs(vector).max())).astype(np.int8)
     return key + bytes([round(typical * _TYPICAL_STEPS)]) + levels.tobytes()
 
 
@@ -30,6 +31,7 @@ def vectors(sections: Bytes, key: bytes, width: int) -> Floats:
     rows = np.zeros((len(sections), width), np.float32)
     levels = sections[:, _HEAD : _HEAD + width].view(np.int8)
     rows[:, : levels.shape[1]] = levels
+    rows *= np.abs(rows)
     return rows * (made_by(sections, key) / np.sqrt(np.vecdot(rows, rows) + 1e-9)).astype(np.float32)[:, None]
 
 

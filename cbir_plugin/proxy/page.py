@@ -8,9 +8,10 @@ from flask.typing import ResponseReturnValue
 from cbir_plugin.engine.catalog import Enabled, choose_fields, enabled_fields
 from cbir_plugin.engine.connection import Engine
 from cbir_plugin.engine.target import Target
-from cbir_plugin.errors import NotFoundError, UsageError
+from cbir_plugin.errors import NotEnabledError, NotFoundError, UsageError
 from cbir_plugin.images.decoding import thumbnail
 from cbir_plugin.proxy.context import caller_engine, services
+from cbir_plugin.search.context import reads_words
 from cbir_plugin.storage.references import field_references, source_names
 from cbir_plugin.storage.values import stored_name
 
@@ -64,6 +65,12 @@ def _progress() -> Response:
     )
 
 
+@blueprint.get("/abilities")
+def _abilities() -> Response:
+    """Whether words can be an example in a search of the field."""
+    return jsonify(words=reads_words(caller_engine(), _required("index"), request.args.get("field")))
+
+
 @blueprint.get("/thumbnail")
 def _thumbnail() -> Response:
     """A small JPEG of a document's picture. The reference comes from the document, never from the request."""
@@ -97,5 +104,10 @@ def _required(name: str) -> str:
 def _enabled(engine: Engine) -> list[Enabled]:
     """The request's field, in each index behind its ``index``. An only field need not be named."""
     enabled = enabled_fields(engine, index := _required("index"))
-    chosen = choose_fields((each.field for each in enabled), index, request.args.get("field"), only_one=True)
+    try:
+        chosen = choose_fields(
+            (each.field for each in enabled), index, request.args.get("field"), only_one=True
+        )
+    except NotEnabledError as error:
+        raise NotFoundError(str(error)) from None
     return [each for each in enabled if each.field in chosen]

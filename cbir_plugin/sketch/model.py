@@ -36,7 +36,7 @@ _LEAST_TO_PROJECT = 100  # On fewer pictures, the built-in projection does bette
 _MOST_CELLS = 4096
 _PICTURES_A_CELL = 4
 _BATCH = 2048
-_WORD_RIDGE = 1
+_WORD_RIDGE = 0.03  # Words often point along the weak directions, so those are damped little.
 
 
 class SketchModel:

@@ -81,7 +81,7 @@ def test_every_enabled_field_is_compared_unless_one_is_named(client, index_name)
     [group] = find_duplicates(client, index_name).groups
     assert [(member.key.id, member.field) for member in group] == [("a", "back"), ("b", "image")]
     assert find_duplicates(client, index_name, field="image").groups == []
-    with pytest.raises(IndexStateError, match="--field side"):
+    with pytest.raises(IndexStateError, match=r"\[side\] is not enabled"):
         find_duplicates(client, index_name, field="side")
 
 

@@ -135,7 +135,7 @@ def test_an_index_needs_no_folder_and_its_other_documents_are_unjudged(client, i
 
 def test_an_index_that_cannot_answer_says_why(client, index, index_name, mixed, tmp_path):
     helpers.bulk(client, [{"_index": index_name, "title": "plain"}])
-    with pytest.raises(IndexStateError, match="run cbir enable"):
+    with pytest.raises(IndexStateError, match="run `cbir enable"):
         evaluate(mixed, client=client, index=index_name)
     with pytest.raises(UsageError, match="--field: image"):
         evaluate(mixed, client=client, index=index, field="photo")

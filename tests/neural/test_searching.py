@@ -7,7 +7,9 @@ import json
 import pytest
 from opensearchpy import OpenSearch, RequestError
 from PIL import Image, ImageOps
+from playwright.sync_api import expect
 
+from tests.support.browser import chromium
 from tests.support.commands import descendants, run
 from tests.support.proxy import serve
 from tests.support.shop import ids, like, similarities
@@ -111,6 +113,15 @@ def test_ids_and_colours_never_load_the_network_and_workers_share_one(engine_url
         for _ in range(6):
             assert ids(client.search(index=prints, body={"query": shows("a cat")}))
         assert services() == 1
+
+
+def test_the_page_finds_pictures_by_words(proxy, prints):
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(f"{proxy.url}/_cbir/?index={prints}")
+        page.fill("#words", "kitten")
+        expect(page.locator("#title")).to_have_text("Matching or showing the words", timeout=60_000)
+        expect(page.locator("#grid > *").first).to_contain_text("Tabby cat")
 
 
 def test_the_commands_take_words(engine_url, prints, samples):

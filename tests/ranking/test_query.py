@@ -79,7 +79,7 @@ def test_a_copy_is_first_even_in_a_narrow_scan(index, edit):
 
 
 def test_a_probe_lists_every_cell_once(index):
-    for probe in Query(index.model, [PictureExample(example(0))((9, 9, 9))]).probes():
+    for probe in Query(index.model, [PictureExample(example(0)), ColorExample((9, 9, 9))]).probes():
         assert sorted(probe.cells) == list(range(len(index.model.cell_shares)))
 
 

@@ -34,7 +34,7 @@ def example(**options):
         ({"query": like("0-0", k=0)}, "[visual.k]"),
         ({"query": like("0-0", k=10**6)}, "max_k"),
         ({"query": like("0-0", min_similarity=80)}, "[visual.min_similarity]"),
-        ({"query": like("0-0", field="photo")}, "[photo] is not enabled; these are: image"),
+        ({"query": like("0-0", field="photo")}, "[photo] is not enabled in [shop-"),
         ({"query": like("0-0", weights={"colour": 1})}, "[colour] is not stored"),
         ({"query": like("0-0", weights={"color": 0})}, "above 0"),
         ({"query": like("0-0", filter=LIKE)}, "[visual.filter]"),

@@ -87,7 +87,7 @@ def test_several_enabled_fields(client, visual, index_name):
     )
     assert ids(visual.search(index_name, {"query": upload(0, 0, field="image")}))[0] == "0"
     assert ids(visual.search(index_name, {"query": upload(0, 0, field="back")}))[0] == "3"
-    with pytest.raises(UsageError, match="the enabled fields are: back, image"):
+    with pytest.raises(UsageError, match="is required: back, image"):
         visual.search(index_name, {"query": upload(0, 0)})
 
 

@@ -172,7 +172,7 @@ def test_a_missing_model_is_searched_around_or_named(client, index_name):
     create(client, index_name, {f"{f}-{m}": product(f, m) for f in (20, 21) for m in range(3)})
     engine = as_engine(client)
     [enabled] = enabled_fields(engine, index_name)
-    [model] = Catalog().settings(engine, enabled.configuration_id).models
+    [model] = Catalog().configuration(engine, enabled.configuration_id).models
     saved = client.get(index=CATALOG_INDEX, id=f"model-{model}")["_source"]
     client.delete(index=CATALOG_INDEX, id=f"model-{model}")
     try:

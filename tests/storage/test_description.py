@@ -57,7 +57,7 @@ def test_a_section_from_a_later_release_is_skipped():
         (b"", "checksum"),
         (bytes(4), "checksum"),
         (built(FORMAT_1)[:-1], "checksum"),
-        (built(FORMAT_1, version=2), "format 2"),
+        (built(FORMAT_1, version=3), "format 3"),
         (built(FORMAT_1[1:]), "lack the 'ltp'"),
         (built([*FORMAT_1, FORMAT_1[0]]), "malformed 'ltp'"),
         (built([(1, 307), *FORMAT_1[1:]]), "malformed 'ltp'"),

@@ -13,7 +13,10 @@ _POOL = urllib3.PoolManager(retries=False, timeout=120, maxsize=8)
 
 def call(method, url, body=None, **headers):
     """A whole request. A list is sent as lines, and anything else but bytes as JSON."""
-    return _POOL.request(method, url, body=encode(body), headers=JSON | headers)
+    reply = _POOL.request(method, url, body=encode(body), headers=JSON | headers)
+    if reply.status == 400:  # After a malformed request, the engine never answers on that connection again.
+        _POOL.clear()
+    return reply
 
 
 def encode(body):

@@ -26,7 +26,7 @@ const target = () => targets[$("#index").selectedIndex];
 
 function currentSearch() {
   const words = $("#words").value.trim();
-  return buildSearch({ field: target().field, words, examples: examples.all, share: $("#balance").valueAsNumber, seed });
+  return buildSearch({ ...target(), words, examples: examples.all, share: $("#balance").valueAsNumber, seed });
 }
 
 const curl = (options) => asCurl(searchUrl(target().index), currentSearch().body, options);
@@ -87,7 +87,20 @@ function fail(heading, error) {
 
 function chooseIndex() {
   examples.remove((each) => each.source._id);
-  watchProgress(target(), () => !$("#notice").hidden && searchSoon(0));
+  learnAbilities(target());
+  const { index, field } = target();
+  watchProgress({ index, field }, () => {
+    learnAbilities(target());
+    if (!$("#notice").hidden) searchSoon(0);
+  });
+}
+
+/** If this cannot be learnt, words go only to the text fields. */
+async function learnAbilities(chosen) {
+  const { words } = await call(pageUrl("abilities", { index: chosen.index, field: chosen.field })).catch(() => ({}));
+  const changed = Boolean(words) !== Boolean(chosen.readsWords);
+  chosen.readsWords = words;
+  if (changed && $("#words").value) searchSoon(0);
 }
 
 async function listIndices() {

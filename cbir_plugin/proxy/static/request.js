@@ -10,7 +10,7 @@ export function pageUrl(route, parameters) {
 export const searchUrl = (index) => new URL(`../${encodeURIComponent(index)}/_search`, location.href).href;
 
 /** The search for some words, examples and a `share` of weight on the picture, with a heading for it. */
-export function buildSearch({ field, words, examples, share, seed }) {
+export function buildSearch({ field, readsWords, words, examples, share, seed }) {
   const sent = (like) => examples.filter((each) => each.like === like).map((each) => ({ ...each.source, crop: each.crop }));
   const [like, unlike] = [sent(true), sent(false)];
   const text = { simple_query_string: { query: words } };
@@ -18,6 +18,10 @@ export function buildSearch({ field, words, examples, share, seed }) {
   const search = (heading, query) => ({ heading, body: { size: PAGE_SIZE, _source: { excludes: [field] }, query } });
 
   if (like.length && (!words || share === 100)) return search("Closest in appearance", visual);
+  if (words && readsWords && !like.length) {
+    const shown = { visual: { ...visual.visual, like: { text: words } } };
+    return search("Matching or showing the words", { hybrid: { queries: [text, shown] } });
+  }
   if (words && (!like.length || share === 0)) return search("Matching the words", text);
   if (words) {
     const weights = [(100 - share) / 100, share / 100];
