@@ -1,8 +1,8 @@
 """A neural network's vector of the picture.
 
 The section is the key of the encoder (4 bytes), that encoder's typical distance between unrelated photos
-(1 byte, in 200ths), and the square roots of the vector's values as signed bytes. A few values are far larger than
-the rest, which plain bytes would leave too few steps. ``cbir_plugin.neural`` runs the network.
+(1 byte, in 200ths), and the square roots of the vector's values as signed bytes. A few values are far larger
+than the rest, for which plain bytes would leave too few steps. ``cbir_plugin.neural`` runs the network.
 """
 
 import numpy as np
