@@ -242,6 +242,8 @@ class Bench:
         indices = [
             synthetic_index(self.rig, count, *extras, classes=classes) for extras in ([neural.NAME], [])
         ]
+        for index in indices:  # A running merge would count its segments twice, and slow the searches.
+            self.rig.engine.call("POST", f"/{index}/_forcemerge", params={"flush": "true"})
         stats = [
             self.rig.engine.call("GET", f"/{index}/_stats/store")["_all"]["primaries"] for index in indices
         ]
@@ -265,8 +267,13 @@ class Bench:
                 cells = (f"{ms[index]:.1f}" if index in ms else "-" for index in indices)
                 yield f"A search of {count:,} documents by {title}, ms", *cells
             root = psutil.Process(proxy.child.process.pid)
-            memory = sum(each.memory_info().rss for each in [root, *root.children(recursive=True)])
-            yield "Then, all processes of a proxy of two workers, resident MB", round(memory / MEGABYTE), "-"
+            *forked, encoder = sorted(
+                (each.memory_full_info() for each in [root, *root.children(recursive=True)]),
+                key=lambda memory: memory.rss,
+            )
+            # Forked processes share pages. The encoder's count in full, though we share them too.
+            memory = encoder.rss + sum(each.pss for each in forked)
+            yield "Then, a proxy of two workers with its encoder, MB", round(memory / MEGABYTE), "-"
 
 
 if __name__ == "__main__":

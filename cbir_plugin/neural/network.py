@@ -1,6 +1,7 @@
 """A SigLIP, CLIP or DINOv2 checkpoint, run by PyTorch. Only the encoder's own process imports this."""
 
 import contextlib
+import gc
 import threading
 from collections.abc import Sequence
 from functools import cached_property
@@ -44,15 +45,19 @@ class Network:
         self._folder = folder
         self._options: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
         self._device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-        self._model, report = transformers.AutoModel.from_pretrained(
-            folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **self._options
-        )
-        if report["missing_keys"]:
-            raise ValueError(f"it lacks the weights {min(report['missing_keys'])}")
-        self._model.to(self._device)
+        self._model = self._load().to(self._device)
         self._processor = transformers.AutoImageProcessor.from_pretrained(folder, **self._options)
         self._ready: set[str] = set()
         self._lock = threading.Lock()
+
+    def _load(self) -> Any:
+        """The weights are mapped from their file, so only those that are used take memory."""
+        model, report = transformers.AutoModel.from_pretrained(
+            self._folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **self._options
+        )
+        if report["missing_keys"]:
+            raise ValueError(f"it lacks the weights {min(report['missing_keys'])}")
+        return model
 
     def batch_size(self, fair_share: int) -> int:
         """How many pictures to take, when sharing them among the cores would give each ``fair_share``."""
@@ -85,7 +90,11 @@ class Network:
         on_cpu = self._device.type == "cpu"
         with self._lock:
             if side not in self._ready and on_cpu and _has_fast_bfloat16():
-                _halve(getattr(self._model, side, self._model).encoder)
+                # The float32 weights are read through a mapping of their own, which ends with `spare`.
+                spare = self._load()
+                getattr(self._model, side, self._model).encoder = _halved(getattr(spare, side, spare).encoder)
+                del spare
+                gc.collect()
             self._ready.add(side)
         precision = contextlib.nullcontext() if on_cpu else torch.autocast(self._device.type, torch.float16)
         with torch.inference_mode(), precision:
@@ -98,9 +107,12 @@ def _has_fast_bfloat16() -> bool:
     return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def _halve(module: torch.nn.Module) -> None:
+def _halved(module: torch.nn.Module) -> torch.nn.Module:
+    """The module with its linear layers in bfloat16, and with nothing left in the mapped file."""
+    if isinstance(module, torch.nn.Linear):
+        return _HalfLinear(module)
+    for parameter in module.parameters(recurse=False):
+        parameter.data = parameter.data.clone()
     for name, child in module.named_children():
-        if isinstance(child, torch.nn.Linear):
-            setattr(module, name, _HalfLinear(child))
-        else:
-            _halve(child)
+        setattr(module, name, _halved(child))
+    return module
