@@ -60,11 +60,21 @@ def examine(folder: Path, name: str) -> tuple[str, str]:
             raise EncoderError(
                 f"the encoder {name} is of the type {family}; these run: {', '.join(FAMILIES)}"
             )
-        for file in sorted(
-            {file for pattern in (*_FILES, *_TOKENIZER_FILES) for file in folder.glob(pattern)}
-        ):
+        for file in _files(folder):
             with file.open("rb") as stream:
                 digest.update(file.name.encode() + hashlib.file_digest(stream, "sha256").digest())
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise EncoderError(f"the encoder {name} is damaged: {error!r}") from None
     return family, digest.hexdigest()
+
+
+def stamp(folder: Path) -> list[tuple[int, int, int]] | None:
+    """A value that changes when any of a checkpoint's files does. It costs far less than the digest."""
+    try:
+        return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in map(Path.stat, _files(folder))]
+    except OSError:
+        return None
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted({file for pattern in (*_FILES, *_TOKENIZER_FILES) for file in folder.glob(pattern)})

@@ -12,12 +12,13 @@ import time
 from concurrent.futures import Future
 from contextlib import suppress
 from multiprocessing.connection import Connection, Listener
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PIL import Image
 
 from cbir_plugin.errors import CbirError, EncoderError
-from cbir_plugin.neural.files import examine, locate
+from cbir_plugin.neural.files import examine, locate, stamp
 
 if TYPE_CHECKING:
     from cbir_plugin.neural.network import Network
@@ -43,10 +44,18 @@ class Job(NamedTuple):
     is_search: bool
 
 
+class _Loaded(NamedTuple):
+    """A network goes on reading its files, so it may run only while their ``stamp`` stays the same."""
+
+    network: Network
+    folder: Path
+    stamp: object
+
+
 class _Service:
     def __init__(self, cores: int) -> None:
         self._cores = cores
-        self._networks: dict[Source, Network] = {}
+        self._loaded: dict[Source, _Loaded] = {}
         self._failures: dict[Source, tuple[float, EncoderError]] = {}
         self._loading = threading.Lock()
         self._waiting: list[tuple[bool, int, Job, Future[Any]]] = []  # A heap, with searches first.
@@ -84,7 +93,8 @@ class _Service:
         """The first job, and those behind it that can share its batch. Some are left for the other cores."""
         first = self._waiting[0][2]
         share = -(-len(self._waiting) // max(1, self._cores - self._running))
-        size = self._networks[first.source].batch_size(share) if isinstance(first.subject, Image.Image) else 1
+        network = self._loaded[first.source].network
+        size = network.batch_size(share) if isinstance(first.subject, Image.Image) else 1
         batch: list[tuple[Job, Future[Any]]] = []
         while self._waiting and len(batch) < size and _kind(self._waiting[0][2]) == _kind(first):
             batch.append(heapq.heappop(self._waiting)[2:])
@@ -95,7 +105,7 @@ class _Service:
         wanted = {at: job.subject for at, (job, _) in enumerate(batch) if now < job.deadline}
         try:
             if wanted:
-                vectors = self._networks[batch[0][0].source].encode(list(wanted.values()), threads)
+                vectors = self._loaded[batch[0][0].source].network.encode(list(wanted.values()), threads)
                 outcomes = dict(zip(wanted, vectors, strict=True))
         except Exception as error:
             failure = (
@@ -105,16 +115,20 @@ class _Service:
         for at, (_, vector) in enumerate(batch):
             vector.set_result(outcomes.get(at))
 
+    def _is_ready(self, source: Source) -> bool:
+        loaded = self._loaded.get(source)
+        return loaded is not None and stamp(loaded.folder) == loaded.stamp
+
     def _load(self, source: Source) -> None:
-        if source in self._networks:
+        if self._is_ready(source):
             return
         with self._loading:
             until, failure = self._failures.get(source, (0, None))
             if failure and time.monotonic() < until:
                 raise failure
             try:
-                if source not in self._networks:
-                    self._networks[source] = _open(source)
+                if not self._is_ready(source):
+                    self._loaded[source] = _open(source)
             except EncoderError as error:
                 self._failures[source] = time.monotonic() + _RETRY_SECONDS, error
                 raise
@@ -124,12 +138,13 @@ def _kind(job: Job) -> tuple[Source, type, bool]:
     return job.source, type(job.subject), job.is_search
 
 
-def _open(source: Source) -> Network:
+def _open(source: Source) -> _Loaded:
     """The first of the source's checkpoints that has its digest."""
     errors = []
     for name in source.names:
         try:
             folder = locate(name, source.revision)
+            before = stamp(folder)
             if examine(folder, name)[1] != source.digest:
                 raise EncoderError(
                     f"the encoder {name} is damaged, or is not the one that described this index; restore "
@@ -141,7 +156,7 @@ def _open(source: Source) -> Network:
         try:
             from cbir_plugin.neural.network import Network
 
-            return Network(folder)
+            return _Loaded(Network(folder), folder, before)
         except Exception as error:  # The loaders raise errors of every class on a bad file.
             raise EncoderError(f"the encoder {name} is damaged: {str(error).partition('\n')[0]}") from None
     raise errors[0]

@@ -130,6 +130,16 @@ def test_only_an_allowed_checkpoint_with_the_recorded_digest_is_loaded(clip, oth
     assert vector(moved, jpeg()) @ vector(recorded, jpeg()) > 0.9999
 
 
+def test_a_checkpoint_that_changes_while_it_is_loaded_is_used_no_more(clip, other_clip, tmp_path):
+    folder = Path(shutil.copytree(clip, tmp_path / "copy"))
+    encoder = encoder_of(str(folder))
+    (folder / "model.safetensors").touch()
+    assert encoder.words("a cat") @ encoder_of(clip).words("a cat") > 0.9999
+    shutil.copyfile(Path(other_clip, "model.safetensors"), folder / "model.safetensors")
+    with pytest.raises(EncoderError, match="not the one that described this index"):
+        encoder.words("a cat")
+
+
 def test_a_missing_extra_is_named(clip, monkeypatch):
     monkeypatch.setattr(files, "find_spec", lambda name: None)
     with pytest.raises(EncoderError, match=r'pip install "\.\[neural\]"'):
