@@ -39,7 +39,7 @@ def _distance(query: Bytes, sections: Bytes) -> Floats:
     """One minus the cosine, over its typical value. Another encoder's vector counts as unrelated."""
     key, width = query[:KEY_BYTES].tobytes(), len(query) - _HEAD
     cosines = vectors(sections, key, width) @ vectors(query[None], key, width)[0]
-    distances = (1 - cosines) * _TYPICAL_STEPS / max(int(query[KEY_BYTES]), 1)
+    distances = (1 - cosines).clip(0) * _TYPICAL_STEPS / max(int(query[KEY_BYTES]), 1)
     return np.where(made_by(sections, key), distances, 1).astype(np.float32)
 
 

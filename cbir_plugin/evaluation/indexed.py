@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cbir_plugin.descriptors import neural
 from cbir_plugin.descriptors.table import chosen_descriptors, default_weights
 from cbir_plugin.engine.catalog import Catalog, choose_fields, enabled_fields
 from cbir_plugin.engine.connection import Client, as_engine
@@ -52,16 +53,17 @@ class IndexRanker:
         (field,) = choose_fields((each.field for each in enabled), name, field, only_one=True)
         first = next(each for each in enabled if each.field == field)
         usual = Catalog().configuration(as_engine(client), first.configuration_id).descriptors
-        chosen = chosen_descriptors(descriptors) if descriptors else usual
-        ranking = DefaultRanking.parse(method, chosen)
-        if ranking is None:
+        # As with no index, the method's weights change those of the defaults, and of the network.
+        chosen = chosen_descriptors(descriptors or ["default", *{neural.NAME}.intersection(usual)])
+        ranking, plain = DefaultRanking.parse(method, chosen), DefaultRanking.parse("default", chosen)
+        if ranking is None or plain is None:
             raise UsageError(
                 "an index ranks by 'default' only; weigh descriptors as in default:edge_histogram=1"
             )
         self._name, self._settings = name, settings
         self._searches = VisualSearch(client, settings)
         self._options: Json = {"field": field, "diffuse": ranking.diffuse}
-        if ranking.weights or chosen != usual:
+        if descriptors or ranking.weights != plain.weights:
             self._options["weights"] = ranking.weights or default_weights(chosen)
         self._is_described = {"exists": {"field": stored_name(field, PICTURES_PART)}}
         self.size: int = self._searches.count(name, {"query": self._is_described})["count"]

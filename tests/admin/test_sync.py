@@ -121,7 +121,7 @@ def test_what_the_catalogue_loses_is_reported_and_mended_with_no_picture_read(li
         live.client.delete(index=CATALOG_INDEX, id=doc_id)
     else:
         live.client.index(index=CATALOG_INDEX, id=doc_id, body={"version": 1})
-    assert {"settings": "configuration"}.get(lost, lost) in live.status().obstacles[0]
+    assert ("model" if lost == "model" else doc_id.partition("-")[2]) in live.status().obstacles[0]
     live.host.fetched()
     live.put({"new": {"image": name(0)}})
     assert live.run(sync).status.obstacles == []

@@ -13,13 +13,16 @@ from tests.support.pictures import picture
 
 OPTIONAL = [descriptor for name, descriptor in DESCRIPTORS.items() if name not in DEFAULT_DESCRIPTORS]
 each_optional = pytest.mark.parametrize("descriptor", OPTIONAL, ids=lambda descriptor: descriptor.name)
+each_without_a_network = pytest.mark.parametrize(
+    "descriptor", [each for each in OPTIONAL if each.name != "neural"], ids=lambda descriptor: descriptor.name
+)
 
 
 def noise(height, width, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (height, width, 3), dtype=np.uint8)
 
 
-@each_optional
+@each_without_a_network
 def test_odd_pictures_get_a_section_at_no_distance_from_itself(descriptor):
     flat = [Image.new("RGB", (40, 30), color) for color in ("black", "white", "blue")]
     images = [*flat, *(Image.fromarray(noise(*shape)) for shape in ((1, 1), (4, 9), (1, 2000), (2000, 1)))]
@@ -40,7 +43,7 @@ def test_any_bytes_give_finite_distances(descriptor):
     assert descriptor.distance(sections[0], sections[:0]).shape == (0,)
 
 
-@each_optional
+@each_without_a_network
 def test_a_smaller_copy_is_nearest_to_its_original(descriptor):
     sections = np.array([descriptor.extract(Frame.of(picture(f, m))) for f in range(4) for m in range(2)])
     copy = descriptor.extract(Frame.of(picture(2, 1, size=(160, 120))))

@@ -137,7 +137,7 @@ def test_an_index_that_cannot_answer_says_why(client, index, index_name, mixed, 
     helpers.bulk(client, [{"_index": index_name, "title": "plain"}])
     with pytest.raises(IndexStateError, match="run `cbir enable"):
         evaluate(mixed, client=client, index=index_name)
-    with pytest.raises(UsageError, match="--field: image"):
+    with pytest.raises(UsageError, match="these are: image"):
         evaluate(mixed, client=client, index=index, field="photo")
     with pytest.raises(UsageError, match="'default' only"):
         evaluate(mixed, client=client, index=index, method="ltp")
