@@ -2,6 +2,9 @@
 
 python -m benchmarks.constants --data FOLDER
 
+Some values in use differ from this fit: two of the copy score's powers, and five typical distances, by up to
+half. They are kept, because users' thresholds rest on the scale that they give.
+
 The built-in sketch model has its own script, cbir_plugin.sketch.fit_builtin.
 """
 
