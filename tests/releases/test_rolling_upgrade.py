@@ -22,7 +22,8 @@ import cbir_plugin as old
 from opensearchpy import OpenSearch
 
 url, index, host = sys.argv[1:]
-client, settings = OpenSearch(url), old.Settings(allow=(host,))
+# The budget is long because this fresh copy compiles its kernels during the write.
+client, settings = OpenSearch(url), old.Settings(allow=(host,), write_budget=120)
 visual = old.VisualSearch(client)
 search = lambda **more: visual.search(index, {"query": {"visual": {"like": {"_id": "0"}, **more}}})
 jobs = {
